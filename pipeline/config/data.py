@@ -1,0 +1,153 @@
+"""The `data` section: where the logs are, and how to read and split them."""
+
+from datetime import timedelta
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator, model_validator
+
+from pipeline.config.values import Duration, Moment, Period, Section
+
+
+class Columns(Section):
+    """Which column plays each role."""
+
+    user: str
+    """The user's id."""
+    item: str
+    """The item's id."""
+    time: str
+    """When the item was shown."""
+    label: str | None = None
+    """Whether it was clicked. Leave it out for a log of positives only, and set `negatives`."""
+    kind: str | None = None
+    """The kind of each event in the behaviour log, read when `event_kinds` is on."""
+
+
+class Source(Section):
+    """One log or table. A plain path stands for `{path: ...}`."""
+
+    path: str
+    """A file, a folder or a glob."""
+    columns: dict[str, str | None] = {}
+    """This file's own name for a role or a feature. `item: null` marks behaviours with no item."""
+    header: list[str] | None = None
+    """The column names of a file that has no header row."""
+    encoding: str = "utf-8"
+    """The text encoding."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class Positive(Section):
+    """Which values of the label column count as a click."""
+
+    at_least: float | None = None
+    """Numbers from this one up, such as a rating of 4."""
+    values: list[str] | None = Field(None, min_length=1)
+    """These values, such as `[buy, cart]`."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.at_least is None) == (self.values is None):
+            raise ValueError("set exactly one of at_least and values")
+        return self
+
+
+class Split(Section):
+    """Each split is a share of the impressions, a duration, or the date on which it starts."""
+
+    train: Period | None = None
+    """A rolling training window. By default, everything before the validation split."""
+    validation: Period | None = None
+    """By default the 10% of impressions before the test split, at most 500,000."""
+    test: Period | None = None
+    """By default the last 10% of impressions, at most 500,000."""
+
+
+class Exclusion(Section):
+    """A period whose impressions and events are left out."""
+
+    start: Moment
+    """Its first moment."""
+    end: Moment
+    """The first moment after it."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.start.replace(tzinfo=None) >= self.end.replace(tzinfo=None):
+            raise ValueError("end must be later than start; for one day, end is the next date")
+        return self
+
+
+class Data(Section):
+    """Where the logs are, and how to read and split them."""
+
+    impressions: Source
+    """One row for each time an item was shown."""
+    behaviors: Source | None = None
+    """The events of users' histories. Without it, a history is the user's earlier clicks."""
+    items: Source | None = None
+    """A table joined on the item column."""
+    users: Source | None = None
+    """A table joined on the user column."""
+    columns: Columns
+    """Which column plays each role."""
+    positive: Positive | None = None
+    """Makes the label from a threshold or a set of values."""
+    negatives: int = Field(0, ge=0, le=100)
+    """For a log of positives only: how many unclicked items to sample for each row."""
+    time_format: str = "auto"
+    """`auto`, `seconds`, `milliseconds`, `microseconds`, `nanoseconds`, or a strftime pattern."""
+    time_zone: str = "UTC"
+    """The zone of times and dates that name none."""
+    repeats: Literal["drop", "keep"] = "drop"
+    """With `drop`, impressions equal in user, item, time and label count once."""
+    max_bad_share: float = Field(0.01, ge=0, le=1)
+    """The share of a log's rows that may be set aside as bad before the run stops."""
+    split: Split = Split()
+    """The time splits."""
+    exclude: list[Exclusion] = []
+    """Periods to leave out."""
+    history_delay: Duration = timedelta(0)
+    """Hides events too recent to have reached the caller."""
+    max_events: int = Field(200, ge=1, le=5000)
+    """How many of the newest earlier events a history is cut from."""
+    session_gap: Duration = timedelta(minutes=30)
+    """A longer gap between two events starts a session."""
+    event_kinds: bool = False
+    """Makes the kind of event a history feature, and adds the `history_kind` input."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("expected a zone name such as UTC or Asia/Shanghai") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.columns.label is None and not self.negatives:
+            raise ValueError(
+                "name the click column in columns.label or, for a log of positives only, "
+                "set negatives (4, say)"
+            )
+        if self.positive and self.columns.label is None:
+            raise ValueError("positive needs columns.label, the column whose values it tests")
+        if self.event_kinds and self.behaviors and self.columns.kind is None:
+            raise ValueError("event_kinds needs columns.kind, a column of the behaviour log")
+        return self
+
+    @property
+    def events_have_item(self) -> bool:
+        return not self.behaviors or self.behaviors.columns.get("item", "") is not None
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        names = ("impressions", "behaviors", "items", "users")
+        return {name: source for name in names if (source := getattr(self, name))}

@@ -1,0 +1,104 @@
+"""The `model`, `training` and `tuning` sections."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from pipeline.config.values import Section
+
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Field(min_length=1)]
+
+# Where the papers differ from the defaults.
+_PAPERS: dict[str, dict[str, Any]] = {
+    "base": {"activation": "prelu", "pooling": "sum", "event_age": False},
+    "din": {"activation": "dice", "softmax": False, "event_age": False},
+    "dsin": {"activation": "relu", "session_activation": "bilinear", "event_age": False},
+}
+
+
+class Model(Section):
+    """The architecture."""
+
+    kind: Literal["base", "din", "dsin"] = "dsin"
+    """Which model to train."""
+    paper: bool = False
+    """Takes the paper's architecture for every key that is not set."""
+    embedding: int = Field(16, ge=1, le=1024)
+    """The embedding size of the ids, and of features that set none."""
+    user_id: bool = True
+    """Whether the user's id has an embedding."""
+    min_count: int = Field(2, ge=1)
+    """The frequency filter: a value seen fewer times in training is unknown."""
+    mlp: Widths = (200, 80)
+    """The widths of the final MLP."""
+    activation: Literal["relu", "prelu", "dice"] = "dice"
+    """The activation of the final MLP and of the attention MLP."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout after each layer of the final MLP."""
+    event_age: bool = True
+    """Tells the model how long ago each event was."""
+    history_length: int = Field(50, ge=1, le=5000)
+    """Base and DIN: how many of the newest events they read."""
+    pooling: Literal["sum", "mean"] = "sum"
+    """Base: how the history is pooled."""
+    attention: Widths = (80, 40)
+    """DIN: the widths of the attention MLP."""
+    softmax: bool = False
+    """DIN: normalises the attention weights."""
+    sessions: int = Field(5, ge=1, le=50)
+    """DSIN: how many of the newest sessions it reads."""
+    session_length: int = Field(10, ge=1, le=200)
+    """DSIN: how many of each session's newest events it reads."""
+    encoding: Literal["bias", "position"] = "bias"
+    """DSIN: learned bias encoding, or sinusoidal position encoding."""
+    heads: int = Field(8, ge=1)
+    """DSIN: self-attention heads. They must divide the width of an event."""
+    lstm_layers: int = Field(1, ge=0, le=8)
+    """DSIN: Bi-LSTM layers; 0 leaves the Bi-LSTM and its activation unit out."""
+    session_activation: Literal["bilinear", "mlp"] = "bilinear"
+    """DSIN: the form of the activation units."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _paper_defaults(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("paper") is True:
+            return _PAPERS.get(str(value.get("kind", "dsin")), {}) | value
+        return value
+
+
+class Training(Section):
+    """How the model is fitted."""
+
+    epochs: int = Field(10, ge=1)
+    """The most passes over the training split."""
+    patience: int = Field(3, ge=1)
+    """Stops after this many validation checks with no gain."""
+    batch_size: int | None = Field(None, ge=2)
+    """Impressions in a batch. By default it grows with the training split."""
+    learning_rate: float = Field(0.002, gt=0)
+    """Adam's rate, for the dense weights."""
+    embedding_learning_rate: float = Field(0.05, gt=0)
+    """Adagrad's rate, for the embedding rows."""
+    regularization: float = Field(0.0, ge=0)
+    """The lambda of mini-batch-aware regularisation."""
+    id_dropout: float = Field(0.1, ge=0, lt=1)
+    """How often a user or item id is replaced by unknown, which trains the unknown rows."""
+    weight_averaging: bool = True
+    """Validates and exports a moving average of the dense weights."""
+    keep_negatives: float = Field(1.0, gt=0, le=1)
+    """The share of unclicked impressions trained on in each epoch. Scores are corrected for it."""
+    calibrate: bool = True
+    """Fits a scale and a shift of the logit on the validation split."""
+    warm_start: bool = True
+    """Continues from the live model when the log has grown."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """`auto` takes a GPU when there is one; `gpu` demands one."""
+
+
+class Tuning(Section):
+    """A search, on validation data, before the final training."""
+
+    trials: int = Field(8, ge=1, le=1000)
+    """How many combinations to try."""
+    space: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(min_length=1)
+    """Values to try for keys of `model` and `training`, as in `model.dropout: [0, 0.2]`."""

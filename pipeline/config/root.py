@@ -1,0 +1,118 @@
+"""The whole config, and the rules that span its sections."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pipeline.config.data import Data
+from pipeline.config.features import MAX_FEATURES, Feature, check_feature_name
+from pipeline.config.model import Model, Training, Tuning
+from pipeline.config.operations import Beam, Gate, Retention
+from pipeline.config.values import Section
+
+FeatureName = Annotated[str, AfterValidator(check_feature_name)]
+# Tuning happens after Transform, which these have already shaped.
+_NOT_TUNABLE = {"model.min_count", "model.paper", "training.warm_start", "training.device"}
+
+
+class Config(Section):
+    """One pipeline."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=60)
+    """The pipeline's and the served model's name."""
+    workdir: str = "runs"
+    """Holds artifacts and reports. Served versions go to `<workdir>/serving/<name>/<version>/`."""
+    seed: int = Field(1, ge=0, lt=2**31)
+    """Seeds sampling, shuffling and the initial weights."""
+    data: Data
+    features: dict[FeatureName, Feature] = Field({}, max_length=MAX_FEATURES)
+    """The columns that the model uses, besides the ids."""
+    model: Model = Model()
+    training: Training = Training()
+    tuning: Tuning | None = None
+    gate: Gate = Gate()
+    retention: Retention = Retention()
+    beam: Beam = Beam()
+
+    @property
+    def serving_dir(self) -> Path:
+        return Path(self.workdir, "serving", self.name)
+
+    @property
+    def pipeline_dir(self) -> Path:
+        """Artifacts, metadata, logs and reports."""
+        return Path(self.workdir, "pipelines", self.name)
+
+    def features_of(self, owner: Literal["item", "user", "context"]) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if feature.of == owner}
+
+    @property
+    def history_features(self) -> list[str]:
+        """The embedded item fields that describe an event."""
+        described = [name for name, feature in self.features.items() if feature.describes_events]
+        return ["item", *described] if self.data.events_have_item else described
+
+    @property
+    def event_fields(self) -> list[str]:
+        """The text that records and requests hold for each event, beside its time."""
+        content = ["item"] if self.data.events_have_item else self.history_features
+        return [*content, "kind"] if self.data.event_kinds else content
+
+    def embedding_size(self, name: str) -> int:
+        feature = self.features.get(name)
+        return (feature and feature.embedding) or self.model.embedding
+
+    @property
+    def event_width(self) -> int:
+        return sum(map(self.embedding_size, self.history_features))
+
+    def changed(self, settings: dict[str, Any]) -> Self:
+        """A validated copy with keys such as `model.kind` replaced."""
+        tree = self.model_dump(mode="json", exclude_unset=True)
+        for key, value in settings.items():
+            *sections, last = key.split(".")
+            branch = tree
+            for section in sections:
+                branch = branch.setdefault(section, {})
+            branch[last] = value
+        return self.model_validate(tree)
+
+    @model_validator(mode="after")
+    def _features_fit(self) -> Self:
+        for name, feature in self.features.items():
+            if (feature.column or name).casefold() == (self.data.columns.label or "").casefold():
+                raise ValueError(f"features.{name} is the label, which would leak; remove it")
+            if name.removeprefix("history_") in {*self.event_fields} - {name}:
+                raise ValueError(f"features.{name} is taken by the served signature; rename it")
+        if not self.history_features:
+            raise ValueError(
+                "data.behaviors has no item id, so name at least one of its columns in features, "
+                "with `of: item`"
+            )
+        for name in self.gate.slices:
+            if name not in self.features or self.features[name].is_number:
+                raise ValueError(f"gate.slices: {name!r} is not a categorical feature")
+        for role, source in self.data.sources.items():
+            for name in source.columns.keys() - {*dict(self.data.columns), *self.features}:
+                raise ValueError(f"data.{role}.columns: {name!r} is not a role or a feature")
+        return self
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.model.kind == "dsin" and self.event_width % self.model.heads:
+            parts = " + ".join(f"{n} {self.embedding_size(n)}" for n in self.history_features)
+            raise ValueError(
+                f"model.heads: {self.model.heads} does not divide the width of an event, "
+                f"{self.event_width} ({parts}); change the heads or an embedding size"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _space_is_valid(self) -> Self:
+        for key, values in (self.tuning.space if self.tuning else {}).items():
+            if key in _NOT_TUNABLE or not key.startswith(("model.", "training.")):
+                raise ValueError(f"tuning.space: {key!r} cannot be tuned")
+            for value in values:
+                self.changed({"tuning": None, key: value})
+        return self
