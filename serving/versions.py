@@ -1,0 +1,24 @@
+"""The version folders under a model's base path."""
+
+import re
+from pathlib import Path
+
+_INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*", re.ASCII)
+
+
+def version_paths(base: Path) -> dict[int, Path]:
+    """Each version and its folder, ascending.
+
+    As in TensorFlow Serving, any child whose name is an int64 counts, whatever it holds.
+    """
+    try:
+        children = sorted(base.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    paths = {int(child.name): child for child in children if _INTEGER.fullmatch(child.name)}
+    return {number: paths[number] for number in sorted(paths) if -(2**63) <= number < 2**63}
+
+
+def version_numbers(base: Path) -> list[int]:
+    """The versions under `base`, ascending. The last is the live one."""
+    return list(version_paths(base))
