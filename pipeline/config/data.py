@@ -1,12 +1,23 @@
 """The `data` section: where the logs are, and how to read and split them."""
 
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pipeline.config.values import Duration, Moment, Period, Section
+
+TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+
+
+def _check_time_format(value: str) -> str:
+    if value != "auto" and value not in TIME_UNITS and "%" not in value:
+        raise ValueError(f"expected auto, {', '.join(TIME_UNITS)} or a pattern such as %d/%m/%Y")
+    return value
+
+
+TimeFormat = Annotated[str, AfterValidator(_check_time_format)]
 
 
 class Columns(Section):
@@ -35,11 +46,24 @@ class Source(Section):
     """The column names of a file that has no header row."""
     encoding: str = "utf-8"
     """The text encoding."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files whose numbers leave it open, as 1,234 does."""
+    time_format: TimeFormat | None = None
+    """This log's own `data.time_format`."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("expected an encoding such as utf-8, utf-16, cp1252 or gbk") from None
+        return encoding
 
 
 class Positive(Section):
@@ -100,7 +124,7 @@ class Data(Section):
     """Makes the label from a threshold or a set of values."""
     negatives: int = Field(0, ge=0, le=100)
     """For a log of positives only: how many unclicked items to sample for each row."""
-    time_format: str = "auto"
+    time_format: TimeFormat = "auto"
     """`auto`, `seconds`, `milliseconds`, `microseconds`, `nanoseconds`, or a strftime pattern."""
     time_zone: str = "UTC"
     """The zone of times and dates that name none."""

@@ -1,0 +1,1 @@
+"""Turns a partition of users into blocks."""

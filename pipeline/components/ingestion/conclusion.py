@@ -1,0 +1,131 @@
+"""The last step: writes the catalogue and the set-aside file, and sums up or refuses."""
+
+import polars as pl
+from apache_beam.io.filesystems import FileSystems
+
+from pipeline.components.ingestion.blocks.building import Output, Overview
+from pipeline.components.ingestion.blocks.early_clicks import early_click_problem
+from pipeline.components.ingestion.catalog import is_missing, pages
+from pipeline.components.ingestion.probe import Plan
+from pipeline.components.ingestion.reading.rows import FILE
+from pipeline.components.ingestion.set_aside import NOT_BAD, advice, write_set_aside
+from pipeline.components.ingestion.summary import (
+    SET_ASIDE_FILE,
+    SourceSummary,
+    SplitSummary,
+    Summary,
+)
+from pipeline.components.ingestion.tally import MAX_LISTED_ROWS, Tally
+from pipeline.components.ingestion.timing import DAY
+from pipeline.components.ingestion.writing import write_records
+from pipeline.config import Config
+from pipeline.errors import DataError
+from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
+
+
+def conclude(tally: Tally, overview: Overview | None, plan: Plan, output: Output) -> Summary:
+    config = plan.config
+    listing = FileSystems.join(output.summary_dir, SET_ASIDE_FILE)
+    write_set_aside(listing, tally.frames.get(("bad",)), plan.files)
+    if tally.problems:
+        raise DataError(tally.problems[0])
+    for source in config.data.sources:
+        _refuse_many_bad_rows(tally, source, plan, listing)
+    if overview is None or not tally.counts["all", "impressions"]:
+        reasons = ", ".join(f"{why} ({n:,})" for why, n in tally.reasons("impressions").items())
+        raise DataError(f"data.impressions: every row was set aside: {reasons}.")
+    if problem := early_click_problem(tally, overview.clock, config):
+        raise DataError(problem)
+
+    catalog = overview.catalog
+    for name in ("all", "counted", *BLOCK_SPLITS):
+        counts = tally.histogram(f"items/{name}").select(
+            pl.col("key").cast(pl.String).alias("item"), pl.col("count").alias(name)
+        )
+        catalog = catalog.join(counts, on="item", how="left", maintain_order="left")
+        catalog = catalog.with_columns(pl.col(name).fill_null(0))
+    if output.split_dirs:
+        counted = catalog.with_columns(count=pl.col(TRAIN) + pl.col("counted"))
+        write_records(output.split_dirs[CATALOG], 0, pages(counted, config))
+        for split in BLOCK_SPLITS:
+            if not tally.counts[split, "impressions"]:
+                write_records(output.split_dirs[split], 0, [])
+    return _summary(tally, catalog, overview, plan)
+
+
+def _refuse_many_bad_rows(tally: Tally, source: str, plan: Plan, listing: str) -> None:
+    bad = {reason: n for reason, n in tally.reasons(source).items() if reason not in NOT_BAD}
+    count, read = sum(bad.values()), tally.counts["read", source]
+    limit = plan.config.data.max_bad_share
+    if count <= limit * read:
+        return
+    reason = max(bad, key=lambda reason: bad[reason])
+    numbers = [file.number for file in plan.files if file.source == source]
+    rows = tally.frames["bad",].filter(pl.col(FILE).is_in(numbers), reason=reason)
+    example = "".join(
+        f", as in {plan.files[file].layout.path}, row {row}" + (f": {value!r}" if value else "")
+        for file, row, _, value in rows.head(1).iter_rows()
+    )
+    raise DataError(
+        f"data.{source}: {count:,} of {read:,} rows are bad ({count / read:.2%}), more than "
+        f"data.max_bad_share ({limit:g}) allows. The commonest reason is {reason!r} "
+        f"({bad[reason]:,}){example}.{advice(reason)} The bad rows are listed in {listing}."
+    )
+
+
+def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan) -> Summary:
+    config, counts = plan.config, tally.counts
+    impressions = counts["all", "impressions"]
+    joined = {"items": _total(catalog, "all", pl.col("in_table")), "users": counts["joined_users",]}
+    sources = {
+        name: SourceSummary(
+            files=sum(file.source == name for file in plan.files),
+            rows_read=counts["read", name],
+            rows_used=counts["read", name] - sum(tally.reasons(name).values()),
+            set_aside=tally.reasons(name),
+        )
+        for name in config.data.sources
+    }
+    notes = list(plan.notes)
+    if len(tally.frames.get(("bad",), ())) == MAX_LISTED_ROWS:
+        notes.append(f"{SET_ASIDE_FILE} lists only the first {MAX_LISTED_ROWS:,} bad rows.")
+    if overview.clock.step == DAY:
+        notes.append("A log is timed to the day, so a history holds only earlier days' events.")
+    return Summary(
+        impressions=impressions,
+        clicks=counts["all", "clicks"],
+        users=counts["all", "users"],
+        items=int((catalog["all"] > 0).sum()),
+        first_time=tally.lowest["all",],
+        last_time=tally.highest["all",],
+        skipped_rows=sum(sources["impressions"].set_aside.values()),
+        events=counts["events",],
+        clock_step=overview.clock.step,
+        clock_phase=overview.clock.phase,
+        sources=sources,
+        splits={split: _split_summary(split, tally, catalog, config) for split in BLOCK_SPLITS},
+        join_shares={name: n / impressions for name, n in joined.items() if name in sources},
+        session_lengths=dict(tally.histogram("session_lengths").iter_rows()),
+        event_gaps=dict(tally.histogram("event_gaps").iter_rows()),
+        notes=notes,
+    )
+
+
+def _split_summary(split: str, tally: Tally, catalog: pl.DataFrame, config: Config) -> SplitSummary:
+    names = ("impressions", "clicks", "users", "empty_histories", "new_users")
+    return SplitSummary(
+        **{name: tally.counts[split, name] for name in names},
+        first_time=tally.lowest.get((split,)),
+        last_time=tally.highest.get((split,)),
+        new_items=_total(catalog, split, pl.col(TRAIN) == 0),
+        empty_values={
+            name: _total(catalog, split, is_missing(name, feature))
+            if feature.of == "item"
+            else tally.counts[split, "empty", name]
+            for name, feature in config.features.items()
+        },
+    )
+
+
+def _total(catalog: pl.DataFrame, column: str, where: pl.Expr) -> int:
+    return catalog.select(pl.col(column).filter(where).sum()).item()

@@ -1,0 +1,132 @@
+"""Ingestion as a Beam pipeline: from the input files to blocks, a catalogue and a summary."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.pvalue import AsSingleton, TaggedOutput
+
+from pipeline.components.ingestion import stages
+from pipeline.components.ingestion.blocks.building import Output, Overview
+from pipeline.components.ingestion.blocks.events import Cut
+from pipeline.components.ingestion.conclusion import conclude
+from pipeline.components.ingestion.probe import Plan, make_plan
+from pipeline.components.ingestion.reading.files import create, open_bytes
+from pipeline.components.ingestion.summary import SUMMARY_FILE, Summary
+from pipeline.components.ingestion.tally import Tally, merge
+from pipeline.config import Config
+from pipeline.errors import DataError
+
+_REFUSAL_FILE = "refusal.txt"
+_MERGE_EVERY = 16
+
+
+def ingest(
+    config: Config,
+    make_pipeline: Callable[[], beam.Pipeline],
+    summary_dir: str,
+    split_dirs: dict[str, str] | None,
+    other_cuts: Sequence[Cut] = (),
+) -> Summary:
+    """Reads the data and writes its records; with no `split_dirs`, only sums it up.
+
+    Test blocks also carry the events that `other_cuts`, such as a live model's, would read.
+    """
+    plan = make_plan(config)
+    refusal, summary = (FileSystems.join(summary_dir, n) for n in (_REFUSAL_FILE, SUMMARY_FILE))
+    stale = [refusal, summary]
+    stale += [FileSystems.join(folder, "data_tfrecord-*") for folder in (split_dirs or {}).values()]
+    FileSystems.delete([f.path for match in FileSystems.match(stale) for f in match.metadata_list])
+    with make_pipeline() as pipeline:
+        _wire(pipeline, plan, Output(summary_dir, split_dirs, tuple(other_cuts)))
+    if FileSystems.exists(refusal):
+        with open_bytes(refusal) as file:
+            raise DataError(file.read().decode())
+    with open_bytes(summary) as file:
+        return Summary.model_validate_json(file.read())
+
+
+def _wire(pipeline: beam.Pipeline, plan: Plan, output: Output) -> None:
+    files = pipeline | "Files" >> beam.Create(plan.files)
+    pieces, read = _with_tally(files, "Read", stages.read_file, plan)
+    survey = AsSingleton(read | "Survey" >> beam.Map(_call, stages.survey_logs, plan))
+    keyed = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
+    partitions, tidied = _with_tally(
+        pieces | "ByUser" >> keyed, "Tidy", stages.tidy_partition, survey, plan
+    )
+    ranges = AsSingleton(tidied | "Ranges" >> beam.Map(_call, stages.find_ranges, plan))
+    times = partitions | "Times" >> beam.Map(_call, stages.count_times, ranges)
+    times |= "MergeTimes" >> beam.CombineGlobally(_Merge())
+    overviews, so_far = _with_tally(
+        times,
+        "Overview",
+        stages.take_overview,
+        AsSingleton(read),
+        AsSingleton(tidied),
+        survey,
+        plan,
+    )
+    overview = AsSingleton(overviews)
+    _ = (
+        partitions
+        | "Write" >> beam.Map(_call, stages.write_partition, overview, plan, output)
+        | "MergeWritten" >> beam.CombineGlobally(_Merge())
+        | "Conclude" >> beam.Map(_call, _finish, AsSingleton(so_far), overview, plan, output)
+    )
+
+
+def _with_tally(
+    inputs: beam.PCollection, name: str, step: Callable[..., Iterable[Any]], *arguments: Any
+) -> tuple[beam.PCollection, beam.PCollection]:
+    """A step's results, and its tallies merged into one."""
+    outputs = inputs | name >> beam.FlatMap(_route, step, *arguments).with_outputs(
+        "tallies", main="results"
+    )
+    return outputs.results, outputs.tallies | f"Merge{name}" >> beam.CombineGlobally(_Merge())
+
+
+def _call(element: Any, step: Callable[..., Any], *arguments: Any) -> Any:
+    """Keeps Beam from deriving coders from the steps' annotations."""
+    return step(element, *arguments)
+
+
+def _route(element: Any, step: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Any]:
+    for result in step(element, *arguments):
+        yield TaggedOutput("tallies", result) if isinstance(result, Tally) else result
+
+
+def _finish(
+    written: Tally, so_far: Tally, overview: Overview | None, plan: Plan, output: Output
+) -> None:
+    try:
+        summary = conclude(merge([so_far, written]), overview, plan, output)
+        name, text = SUMMARY_FILE, summary.model_dump_json(indent=2)
+    except DataError as error:
+        name, text = _REFUSAL_FILE, str(error)
+    with create(FileSystems.join(output.summary_dir, name)) as file:
+        file.write(text.encode())
+
+
+class _Merge(beam.CombineFn):
+    """Merges tallies several at a time, since each merge regroups their frames."""
+
+    def create_accumulator(self) -> list[Tally]:
+        return []
+
+    def add_input(self, tallies: list[Tally], tally: Tally) -> list[Tally]:
+        tallies = [*tallies, tally]
+        return self.compact(tallies) if len(tallies) >= _MERGE_EVERY else tallies
+
+    def merge_accumulators(self, accumulators: Iterable[list[Tally]]) -> list[Tally]:
+        merged: list[Tally] = []
+        for tallies in accumulators:
+            for tally in tallies:
+                merged = self.add_input(merged, tally)
+        return merged
+
+    def compact(self, tallies: list[Tally]) -> list[Tally]:
+        return [merge(tallies)]
+
+    def extract_output(self, tallies: list[Tally]) -> Tally:
+        return merge(tallies)

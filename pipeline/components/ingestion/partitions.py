@@ -1,0 +1,63 @@
+"""A partition holds all the rows of some users. It travels as compressed Arrow."""
+
+import io
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipeline.components.ingestion.reading.layout import ROW
+from pipeline.components.ingestion.reading.rows import FILE, bad_rows
+from pipeline.components.ingestion.set_aside import EXCLUDED, FAR_TIME, REPEAT
+from pipeline.components.ingestion.splits import excluded_periods
+from pipeline.components.ingestion.tally import Tally
+from pipeline.config.data import Data
+
+
+def pack(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_ipc_stream(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(data)
+
+
+def scatter(rows: pl.DataFrame, partitions: int) -> Iterator[tuple[int, bytes]]:
+    numbered = rows.with_columns(partition=pl.col("user").hash(0) % partitions)
+    parts = numbered.partition_by("partition", as_dict=True, include_key=False)
+    for (number,), part in parts.items():
+        yield number, pack(part)
+
+
+def usable_rows(
+    rows: pl.DataFrame, source: str, span: tuple[int, int], data: Data, tally: Tally
+) -> pl.DataFrame:
+    """A log's rows without strays, excluded periods and repeats, in order of user and time."""
+    usual = rows["time"].is_between(*span, closed="left")
+    strays = rows.filter(~usual)
+    moments = strays["time"].cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+    tally.set_aside_bad(source, bad_rows(strays, FAR_TIME, moments))
+    rows = rows.filter(usual).drop(FILE, ROW)
+    for period in excluded_periods(data):
+        excluded = rows["time"].is_between(*period, closed="left")
+        tally.set_aside(source, EXCLUDED, int(excluded.sum()))
+        rows = rows.filter(~excluded)
+    rows = in_order(rows)
+    if data.repeats == "drop":
+        keys = ["user", "time", "item", "label"] if source == "impressions" else rows.columns
+        kept = rows.filter(changes(keys))
+        tally.set_aside(source, REPEAT, len(rows) - len(kept))
+        return kept
+    return rows
+
+
+def in_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sorts by every column, so that the order of the input leaves no trace."""
+    first = [name for name in ("user", "time", "item", "label") if name in rows.columns]
+    return rows.sort(*first, *sorted(set(rows.columns) - set(first)))
+
+
+def changes(columns: list[str]) -> pl.Expr:
+    """True for the first row, and for each that differs from the one before."""
+    return pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)

@@ -1,0 +1,90 @@
+"""Finds input files and opens them, on any file system that Beam knows."""
+
+import glob
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, TextIO
+
+import pyarrow as pa
+from apache_beam.io.filesystem import BeamIOError, CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from pipeline.errors import DataError
+
+_CODECS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "zstd": rb"\x28\xb5\x2f\xfd"}
+_HIDDEN = re.compile(r"(^|/)[._]")
+
+
+def list_files(path: str, key: str) -> dict[str, int]:
+    """The size of each file in a file, folder or glob, in order of path."""
+    try:
+        exists = FileSystems.exists(path)
+        pattern = (glob.escape(path) if exists else path).rstrip("/")
+        found = FileSystems.match([pattern])[0].metadata_list
+        found = found or FileSystems.match([f"{pattern}/**"])[0].metadata_list
+    except (BeamIOError, ValueError) as error:
+        raise DataError(f"{key}: cannot list {path}: {error}") from None
+    fixed = path if exists else re.split(r"[*?\[]", path)[0]
+    start = len(path) if exists else fixed.rfind("/") + 1
+    sizes = {
+        file.path: file.size_in_bytes
+        for file in found
+        if file.path == path or not _HIDDEN.search(file.path[start:])
+    }
+    if sizes:
+        return dict(sorted(sizes.items()))
+    if exists:
+        raise DataError(f"{key}: the folder {path} holds no data files.")
+    problem = "does not exist" if fixed == path else "matches no file"
+    raise DataError(f"{key}: {path} {problem}. Paths are relative to the config file.")
+
+
+def open_bytes(path: str) -> BinaryIO:
+    try:
+        return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    except OSError as error:
+        raise DataError(f"Cannot open {path}: {error.strerror or error}.") from None
+
+
+def create(path: str) -> BinaryIO:
+    return FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+def packaging(path: str) -> str | None:
+    """`parquet`, the name of a compression codec, or None for plain text."""
+    with open_bytes(path) as file:
+        magic = file.read(8)
+    if magic.startswith(b"PK\x03\x04"):
+        raise DataError(f"{path} is a zip archive or a workbook. Unpack it, or save it as CSV.")
+    if magic.startswith(b"PAR1"):
+        return "parquet"
+    return next((codec for codec, start in _CODECS.items() if re.match(start, magic)), None)
+
+
+@contextmanager
+def open_text(path: str, encoding: str, key: str) -> Iterator[TextIO]:
+    """Decompresses with Arrow, because Beam takes a truncated stream for a complete one."""
+    codec = packaging(path)
+    with open_bytes(path) as file:
+        stream = io.BufferedReader(pa.CompressedInputStream(file, codec)) if codec else file
+        try:
+            yield io.TextIOWrapper(
+                stream, "utf-8-sig" if encoding.lower() == "utf-8" else encoding, newline=""
+            )
+        except UnicodeError:
+            raise not_text(path, encoding, key) from None
+        except OSError as error:
+            if not codec:
+                raise
+            raise DataError(
+                f"{path} is a truncated or damaged {codec} file ({error}). Copy or export it again."
+            ) from None
+
+
+def not_text(path: str, encoding: str, key: str) -> DataError:
+    return DataError(
+        f"{path} is not {encoding.upper()} text. Save it as UTF-8, or set {key}.encoding "
+        "(such as utf-16, cp1252 or gbk)."
+    )

@@ -1,0 +1,52 @@
+"""Where a file keeps its columns, and how their names are matched."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pipeline.errors import DataError
+
+# Every reader yields text columns, with these two beside them.
+ROW = "row"  # as a spreadsheet or an editor numbers it
+MALFORMED = "malformed"  # the text of a row that could not be split into fields
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: str
+    key: str  # the config key that names the file, such as data.items
+    format: Literal["delimited", "json", "parquet"]
+    names: list[str]
+    encoding: str = "utf-8"
+    separator: str = ","
+    header_lines: int = 0  # lines up to and including the header
+    columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
+    list_separators: dict[str, str] = field(default_factory=dict)  # by our name
+
+    def find(self, wanted: str) -> str | None:
+        """The file's spelling of a column's name."""
+        matches = [name for name in self.names if plain(name) == plain(wanted)]
+        if len(matches) > 1 and self.format != "json":
+            if matches.count(wanted) == 1:
+                return wanted
+            raise DataError(f"{self.path} has {len(matches)} columns named {wanted!r}. Keep one.")
+        return matches[0] if matches else None
+
+
+def plain(name: str) -> str:
+    """A column's name without the differences that do not matter."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def missing_column(wanted: str, setting: str, layouts: list[Layout]) -> DataError:
+    names = {plain(name): name for layout in layouts for name in layout.names}
+    nearest = difflib.get_close_matches(plain(wanted), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    present = " ".join(
+        f"The columns of {layout.path} are {', '.join(n[:60] for n in layout.names[:100])}."
+        for layout in layouts
+    )
+    if layouts[0].format == "delimited" and any(name.strip().isdigit() for name in names):
+        present += f" If the file has no header row, list its columns in {layouts[0].key}.header."
+    return DataError(f"{setting}: there is no column {wanted!r}.{hint} {present}")

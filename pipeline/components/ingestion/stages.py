@@ -1,0 +1,137 @@
+"""The steps of ingestion as plain functions, in their order. `flow` wires them with Beam."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from pipeline.components.ingestion import splits, timing
+from pipeline.components.ingestion.blocks.building import Output, Overview, build_partition
+from pipeline.components.ingestion.catalog import (
+    build_catalog,
+    last_rows,
+    tally_items,
+    varying_features,
+)
+from pipeline.components.ingestion.partitions import pack, scatter, unpack, usable_rows
+from pipeline.components.ingestion.probe import LOGS, Plan
+from pipeline.components.ingestion.reading.formats import CHUNK_SIZE, read_chunks
+from pipeline.components.ingestion.reading.rows import InputFile, type_rows
+from pipeline.components.ingestion.set_aside import REPEATED_KEY
+from pipeline.components.ingestion.tally import Tally, merge
+from pipeline.errors import DataError
+from pipeline.records import Clock
+
+Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
+Partition = tuple[int, dict[str, bytes]]  # its number, and its usable rows of each log
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What reading showed."""
+
+    spans: dict[str, tuple[int, int]]
+    clock: Clock
+    shapes: dict[str, bytes]  # each log with no rows, for partitions that get none
+
+
+def read_file(file: InputFile, plan: Plan, size: int = CHUNK_SIZE) -> Iterator[Piece | Tally]:
+    try:
+        for chunk in read_chunks(file.layout, size):
+            rows, bad = type_rows(chunk, file, plan.config)
+            tally = Tally()
+            tally.counts["read", file.source] += len(chunk)
+            tally.set_aside_bad(file.source, bad)
+            if file.source in LOGS:
+                tally.frames["table", file.source] = rows.clear()
+                tally.count_values(f"days/{file.source}", rows["time"] // timing.DAY)
+                if plan.config.data.behaviors:
+                    tally.count_values(f"of_day/{file.source}", timing.times_of_day(rows["time"]))
+                for number, data in scatter(rows, plan.partitions):
+                    yield number, (file.source, data)
+            else:
+                tally.frames["table", file.source] = rows
+            yield tally
+    except DataError as error:
+        yield Tally(problems=[str(error)])
+
+
+def survey_logs(read: Tally, plan: Plan) -> Survey | None:
+    """None stops the later steps."""
+    if read.problems:
+        return None
+    logs = [name for name in LOGS if name in plan.config.data.sources]
+    clocks = [timing.precision(read.histogram(f"of_day/{name}")) for name in reversed(logs)]
+    return Survey(
+        spans={name: timing.usual_span(read.histogram(f"days/{name}")) for name in logs},
+        clock=max(clocks, key=lambda clock: clock.step),
+        shapes={name: pack(read.frames["table", name]) for name in logs},
+    )
+
+
+def tidy_partition(
+    grouped: tuple[int, Iterable[tuple[str, bytes]]], survey: Survey | None, plan: Plan
+) -> Iterator[Partition | Tally]:
+    if survey is None:
+        return
+    number, pieces = grouped[0], [*survey.shapes.items(), *grouped[1]]
+    logs = {}
+    for source, span in survey.spans.items():
+        tally = Tally()
+        rows = pl.concat(unpack(data) for name, data in pieces if name == source)
+        rows = usable_rows(rows, source, span, plan.config.data, tally)
+        if source == "impressions":
+            tally.note_range("usable", rows["time"])
+            tally.count_values("buckets", splits.buckets(rows["time"]))
+        if "item" in rows.columns:
+            yield tally_items(rows, plan.config)
+        yield tally
+        logs[source] = pack(rows)
+    yield number, logs
+
+
+def find_ranges(tidied: Tally, plan: Plan) -> list[tuple[int, int]]:
+    if (last := tidied.highest.get(("usable",))) is None:
+        return []
+    return splits.uncertain_ranges(tidied.histogram("buckets"), last, plan.config.data)
+
+
+def count_times(partition: Partition, ranges: list[tuple[int, int]]) -> Tally:
+    tally = Tally()
+    if ranges:
+        times = pl.read_ipc_stream(partition[1]["impressions"], columns=["time"])["time"]
+        tally.count_values("times", splits.refined(times, ranges))
+    return tally
+
+
+def take_overview(
+    times: Tally, read: Tally, tidied: Tally, survey: Survey | None, plan: Plan
+) -> tuple[Overview | None, Tally]:
+    """Also gives all that has been counted so far, less what only the overview needed."""
+    config, tally = plan.config, merge([read, tidied])
+    overview = None
+    tally.problems += varying_features(tally, config)
+    if survey and ("usable",) in tally.highest and not tally.problems:
+        tables = {}
+        for source, key in (("items", "item"), ("users", "user")):
+            if (table := tally.frames.get(("table", source))) is not None:
+                tables[source] = last_rows(table, key)
+                tally.set_aside(source, REPEATED_KEY, len(table) - len(tables[source]))
+        first_seen = tally.frames["first_seen",]
+        overview = Overview(
+            splits.find_boundaries(times.histogram("times"), tally.highest["usable",], config.data),
+            survey.clock,
+            build_catalog(tables.get("items"), tally, config),
+            first_seen.sort("time", "item") if config.data.negatives else first_seen.clear(),
+            tables.get("users"),
+        )
+    return overview, replace(tally, frames={k: f for k, f in tally.frames.items() if k == ("bad",)})
+
+
+def write_partition(
+    partition: Partition, overview: Overview | None, plan: Plan, output: Output
+) -> Tally:
+    if overview is None:
+        return Tally()
+    logs = {source: unpack(data) for source, data in partition[1].items()}
+    return build_partition(partition[0], logs, overview, plan.config, output)

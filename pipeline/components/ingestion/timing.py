@@ -1,0 +1,51 @@
+"""What a log's times say about it: the span that it covers, and its precision."""
+
+import polars as pl
+
+from pipeline.records import MAX_TIME, Clock
+
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+_MIN_GAP_DAYS = 30
+_ON_THE_TICK = 0.9  # the share of rows that sets a log's precision
+
+
+def usual_span(days: pl.DataFrame) -> tuple[int, int]:
+    """The times [start, end) of a log's bulk, from its rows by day.
+
+    The bulk grows from the middle half of the rows, across any gap no longer than itself or 30 days.
+    """
+    if days.is_empty():
+        return 0, MAX_TIME
+    day, seen = days["key"].to_list(), days["count"].cum_sum()
+    first, last = (int((seen < seen[-1] * share).sum()) for share in (0.25, 0.75))
+    while True:
+        reach = max(_MIN_GAP_DAYS, day[last] - day[first] + 1)
+        if first > 0 and day[first] - day[first - 1] - 1 <= reach:
+            first -= 1
+        elif last + 1 < len(day) and day[last + 1] - day[last] - 1 <= reach:
+            last += 1
+        else:
+            return day[first] * DAY, (day[last] + 1) * DAY
+
+
+def times_of_day(times: pl.Series) -> pl.Series:
+    """Milliseconds into the UTC day, or -1 for a time between two seconds."""
+    return (times % DAY).set(times % SECOND != 0, -1)
+
+
+def precision(of_day: pl.DataFrame) -> Clock:
+    """The coarsest clock on whose ticks nearly all rows lie, from a histogram of `times_of_day`."""
+    needed = _ON_THE_TICK * of_day["count"].sum()
+    whole = of_day.filter(pl.col("key") >= 0)
+    for step in (DAY, HOUR, MINUTE, SECOND):
+        # Zones differ from UTC by quarters of an hour.
+        ticks = whole.filter(pl.col("key") % min(step, 15 * MINUTE) == 0)
+        phases = dict(ticks.group_by(pl.col("key") % step).sum().sort("key").iter_rows())
+        for phase, count in phases.items():
+            if count >= needed:
+                return Clock(step, phase)
+        for phase, count in phases.items():
+            # With daylight saving, midnight has two phases. Both are ticks of the earlier one's day.
+            if step == DAY and count + phases.get((phase + HOUR) % DAY, 0) >= needed:
+                return Clock(step, phase)
+    return Clock()
