@@ -12,9 +12,9 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from serving.tensors import read_tensor
+from serving.predict_inputs import read_inputs
+from serving.signatures import DEFAULT_SIGNATURE
 
-DEFAULT_SIGNATURE = "serving_default"
 WARMUP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 MAX_WARMUP_RECORDS = 1000
 
@@ -56,9 +56,7 @@ class LoadedModel:
 
     def prepare(self, signature: str) -> _Call:
         """Prunes and optimises the graph for a signature, which its first `run` otherwise does."""
-        if signature not in self.signatures:
-            raise ValueError(f"{self.path} has no signature {signature!r}")
-        definition = self.signatures[signature]
+        definition = self._signature(signature)
         inputs, outputs = sorted(definition.inputs), sorted(definition.outputs)
         options = config_pb2.CallableOptions(
             feed=[definition.inputs[name].name for name in inputs],
@@ -70,6 +68,11 @@ class LoadedModel:
         call = self._session._make_callable_from_options(options)
         return self._calls.setdefault(signature, (call, inputs, outputs))
 
+    def _signature(self, name: str) -> Any:
+        if name not in self.signatures:
+            raise ValueError(f"{self.path} has no signature {name!r}")
+        return self.signatures[name]
+
     def warm_up(self) -> list[dict[str, np.ndarray]]:
         """The outputs of each warm-up request. Raises where a server would refuse the version."""
         outputs = []
@@ -80,8 +83,8 @@ class LoadedModel:
             if not log.HasField("predict_log"):
                 raise ValueError(f"record {number} of {WARMUP_FILE} is not a Predict request")
             request = log.predict_log.request
-            inputs = {name: read_tensor(tensor) for name, tensor in request.inputs.items()}
-            outputs.append(self.run(request.model_spec.signature_name or DEFAULT_SIGNATURE, inputs))
+            name = request.model_spec.signature_name or DEFAULT_SIGNATURE
+            outputs.append(self.run(name, read_inputs(request, self._signature(name))))
         return outputs
 
     def _warmup_records(self) -> Iterator[bytes]:

@@ -1,0 +1,132 @@
+"""Turns a request into the tensors of one model's signature, or says why it does not fit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from serving.errors import BadRequest
+from serving.request import RankingRequest, nearest, wrong_value
+from serving.signatures import ModelInputs
+from serving.values import read_category, read_number
+
+
+@dataclass(frozen=True)
+class Padding:
+    """Fixed sizes for every request, which a server that batches needs."""
+
+    history: int
+    candidates: int
+
+
+def check_keys(request: RankingRequest, model: ModelInputs) -> None:
+    """Refuses a key that the model has no use for."""
+    for name in model.item_features:
+        if name in request.further:
+            raise BadRequest(
+                f"{name} is an item feature, so it goes in a candidate: "
+                f'{{"item": ..., "{name}": ...}}.'
+            )
+    top = [*RankingRequest.model_fields, *model.user_features, *model.context_features]
+    _check_known("the request", [request], top)
+    _check_known("history[{}]", request.history, ["time", *model.event_fields])
+    own = ["item", *model.context_features, *model.item_features]
+    _check_known("candidates[{}]", request.candidates, own)
+
+
+def encode(
+    request: RankingRequest, model: ModelInputs, padding: Padding | None = None
+) -> dict[str, np.ndarray]:
+    """A batch of one. It has item features only if a candidate gives them."""
+    history = {"history_time": np.array([event.time for event in request.history], np.int64)}
+    events = [event.further for event in request.history]
+    for field in model.event_fields:
+        history[f"history_{field}"] = _column(events, field, "history[{}].", is_number=False)
+    candidates = {
+        "item": np.array([candidate.item for candidate in request.candidates], object),
+        **{name: _context(request, name, name in model.numbers) for name in model.context_features},
+        **_item_features(request, model),
+    }
+    if padding:
+        history = _padded(history, padding.history, "history")
+        candidates = _padded(candidates, padding.candidates, "candidates")
+    return {
+        "user": np.array([request.user], object),
+        "time": np.array([request.time], np.int64),
+        "history_length": np.array([len(events)], np.int64),
+        **{n: _column([request.further], n, "", n in model.numbers) for n in model.user_features},
+        **{name: row[None] for name, row in (history | candidates).items()},
+    }
+
+
+def _check_known(place: str, entries: Iterable[Any], known: list[str]) -> None:
+    allowed = set(known)
+    for index, entry in enumerate(entries):
+        if not allowed.issuperset(entry.further):
+            key = min(entry.further.keys() - allowed)
+            match = nearest(key, known)
+            advice = f"Did you mean {match}?" if match else f"The keys are {', '.join(known)}."
+            raise BadRequest(f"{place.format(index)} has the unknown key {key!r}. {advice}")
+
+
+def _column(rows: Sequence[dict[str, Any]], name: str, place: str, is_number: bool) -> np.ndarray:
+    """Each row's value for `name`. `place` is the rows' path, with {} for the index."""
+    read = read_number if is_number else read_category
+    values: list[object] = []
+    for row in rows:
+        try:
+            values.append(read(row[name]))
+        except (KeyError, ValueError) as error:
+            where = place.format(len(values)) + name
+            if name in row:
+                raise BadRequest(wrong_value(where, row[name], error)) from None
+            raise BadRequest(
+                f"the model needs {where}, which the request lacks. Send null if it has no value."
+            ) from None
+    return np.array(values, np.float32 if is_number else object)
+
+
+def _context(request: RankingRequest, name: str, is_number: bool) -> np.ndarray:
+    """A candidate's own value if it has one, else the request's."""
+    count = len(request.candidates)
+    shared = request.further.get(name)
+    if isinstance(shared, list | tuple | np.ndarray):
+        if len(shared) != count:
+            raise BadRequest(
+                f"{name} has {len(shared)} values for {count} candidates. "
+                "Give one value for all of them, or a list with one each."
+            )
+    elif any(name in candidate.further for candidate in request.candidates):
+        shared = [shared] * count
+    else:
+        return _column([request.further], name, "", is_number).repeat(count)
+    rows = [
+        {name: value} | candidate.further if name in request.further else candidate.further
+        for value, candidate in zip(shared, request.candidates, strict=True)
+    ]
+    return _column(rows, name, "candidates[{}].", is_number)
+
+
+def _item_features(request: RankingRequest, model: ModelInputs) -> dict[str, np.ndarray]:
+    """A candidate gives all of its item features, or none and leaves them to the catalogue."""
+    absent = dict.fromkeys(model.item_features)
+    given = (candidate.further for candidate in request.candidates)
+    rows = [absent if absent.keys().isdisjoint(row) else row for row in given]
+    if all(row is absent for row in rows):
+        return {}
+    return {name: _column(rows, name, "candidates[{}].", name in model.numbers) for name in absent}
+
+
+def _padded(rows: dict[str, np.ndarray], size: int, what: str) -> dict[str, np.ndarray]:
+    """Repeats the last entry, so that padding holds only values that the model accepts."""
+    length = len(next(iter(rows.values())))
+    if length > size:
+        raise BadRequest(
+            f"{what} has {length} entries, but the client pads to {size}. "
+            f"Send fewer, or raise Padding.{what}."
+        )
+    if length == 0:
+        return {n: np.full(size, "" if r.dtype == object else 0, r.dtype) for n, r in rows.items()}
+    positions = np.arange(size).clip(max=length - 1)
+    return {name: row[positions] for name, row in rows.items()}
