@@ -40,7 +40,7 @@ class Source(Section):
 
     path: str
     """A file, a folder or a glob."""
-    columns: dict[str, str | None] = {}
+    columns: dict[str, str | None] = Field({})
     """This file's own name for a role or a feature. `item: null` marks behaviours with no item."""
     header: list[str] | None = None
     """The column names of a file that has no header row."""
@@ -134,7 +134,7 @@ class Data(Section):
     """The share of a log's rows that may be set aside as bad before the run stops."""
     split: Split = Split()
     """The time splits."""
-    exclude: list[Exclusion] = []
+    exclude: list[Exclusion] = Field([])
     """Periods to leave out."""
     history_delay: Duration = timedelta(0)
     """Hides events too recent to have reached the caller."""

@@ -21,4 +21,4 @@ def _checksum(path: str) -> str:
     if "://" in path:
         return FileSystems.checksum(path)
     with open_bytes(path) as file:  # Beam's checksum of a local file is only its size
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -85,7 +85,7 @@ def _start(split: str, end: int, histogram: pl.DataFrame, last: int, data: Data)
         if length % DAY == 0 and end == last + 1 and midnight - last <= _END_OF_DAY:
             end = midnight
         return _count_back(end, length, data)
-    wanted = math.ceil(round((period or DEFAULT_SHARE) * histogram["count"].sum(), 6))
+    wanted = math.ceil(round((period or DEFAULT_SHARE) * int(histogram["count"].sum()), 6))
     wanted = wanted if period else min(wanted, DEFAULT_CAP)
     earlier = histogram.filter(pl.col("key") < end).reverse()
     enough = earlier.filter(pl.col("count").cum_sum() >= wanted)

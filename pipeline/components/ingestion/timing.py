@@ -12,7 +12,7 @@ _ON_THE_TICK = 0.9  # the share of rows that sets a log's precision
 def usual_span(days: pl.DataFrame) -> tuple[int, int]:
     """The times [start, end) of a log's bulk, from its rows by day.
 
-    The bulk grows from the middle half of the rows, across any gap no longer than itself or 30 days.
+    The bulk grows from the middle half of the rows, across gaps up to its length or 30 days.
     """
     if days.is_empty():
         return 0, MAX_TIME
@@ -35,7 +35,7 @@ def times_of_day(times: pl.Series) -> pl.Series:
 
 def precision(of_day: pl.DataFrame) -> Clock:
     """The coarsest clock on whose ticks nearly all rows lie, from a histogram of `times_of_day`."""
-    needed = _ON_THE_TICK * of_day["count"].sum()
+    needed = _ON_THE_TICK * int(of_day["count"].sum())
     whole = of_day.filter(pl.col("key") >= 0)
     for step in (DAY, HOUR, MINUTE, SECOND):
         # Zones differ from UTC by quarters of an hour.
@@ -45,7 +45,7 @@ def precision(of_day: pl.DataFrame) -> Clock:
             if count >= needed:
                 return Clock(step, phase)
         for phase, count in phases.items():
-            # With daylight saving, midnight has two phases. Both are ticks of the earlier one's day.
+            # With daylight saving, midnight has two phases, and the earlier one hides more.
             if step == DAY and count + phases.get((phase + HOUR) % DAY, 0) >= needed:
                 return Clock(step, phase)
     return Clock()

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,16 +23,16 @@ def list_files(path: str, key: str) -> dict[str, int]:
     try:
         exists = FileSystems.exists(path)
         pattern = (glob.escape(path) if exists else path).rstrip("/")
-        found = FileSystems.match([pattern])[0].metadata_list
-        found = found or FileSystems.match([f"{pattern}/**"])[0].metadata_list
+        matches = FileSystems.match([pattern, f"{pattern}/**"])
     except (BeamIOError, ValueError) as error:
         raise DataError(f"{key}: cannot list {path}: {error}") from None
     fixed = path if exists else re.split(r"[*?\[]", path)[0]
     start = len(path) if exists else fixed.rfind("/") + 1
     sizes = {
         file.path: file.size_in_bytes
-        for file in found
-        if file.path == path or not _HIDDEN.search(file.path[start:])
+        for match in matches
+        for file in match.metadata_list
+        if not (_HIDDEN.search(file.path[start:]) or os.path.isdir(file.path))
     }
     if sizes:
         return dict(sorted(sizes.items()))

@@ -1,0 +1,108 @@
+"""Runs the steps of ingestion without Beam, and reads the records back."""
+
+import csv
+import gzip
+import struct
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+from pipeline.components.ingestion import stages
+from pipeline.components.ingestion.blocks.building import Output
+from pipeline.components.ingestion.blocks.cutting import BlockSize
+from pipeline.components.ingestion.conclusion import conclude
+from pipeline.components.ingestion.probe import make_plan
+from pipeline.components.ingestion.summary import Summary
+from pipeline.components.ingestion.tally import Tally, merge
+from pipeline.config import Config
+from pipeline.records import BLOCK_SPLITS, CATALOG
+
+START = 1_767_225_600_000  # 2026-01-01T00:00Z
+HOUR, DAY = 3_600_000, 86_400_000
+HEADER = ["user", "item", "time", "label"]
+
+
+@dataclass
+class Result:
+    summary: Summary
+    records: dict[str, list[dict]]
+
+    def impressions(self, *splits):
+        return sorted(
+            (block["user"][0], *row)
+            for split in splits or BLOCK_SPLITS
+            for block in self.records[split]
+            for row in zip(block["item"], block["time"], block["label"], strict=True)
+        )
+
+    def catalog(self, field):
+        pages = self.records[CATALOG]
+        return {i: v for p in pages for i, v in zip(p["catalog_item"], p[field], strict=True)}
+
+
+def write_csv(path, header, rows, **dialect):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([header, *rows] if header else rows)
+    return str(path)
+
+
+def configure(log, features=None, **data):
+    data = {"impressions": log, "columns": {name: name for name in HEADER}} | data
+    return Config.model_validate({"name": "test", "data": data, "features": features or {}})
+
+
+def split_dirs(folder):
+    return {split: f"{folder}/{split}" for split in (*BLOCK_SPLITS, CATALOG)}
+
+
+def run(config, partitions=1, chunk=2**20, block=(512, 1024), other_cuts=(), summary_dir=None):
+    plan = replace(make_plan(config), partitions=partitions)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Output(
+            str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
+        )
+        pieces, read = _drain(stages.read_file(file, plan, chunk) for file in plan.files)
+        survey = stages.survey_logs(read, plan)
+        groups = {}
+        for number, piece in pieces:
+            groups.setdefault(number, []).append(piece)
+        parts, tidied = _drain(stages.tidy_partition(g, survey, plan) for g in groups.items())
+        ranges = stages.find_ranges(tidied, plan)
+        times = merge(stages.count_times(part, ranges) for part in parts)
+        overview, so_far = stages.take_overview(times, read, tidied, survey, plan)
+        written = [stages.write_partition(part, overview, plan, output) for part in parts]
+        summary = conclude(merge([so_far, *written]), overview, plan, output)
+        return Result(summary, read_records(folder))
+
+
+def _drain(steps):
+    results = [result for step in steps for result in step]
+    tallies = [result for result in results if isinstance(result, Tally)]
+    return [result for result in results if not isinstance(result, Tally)], merge(tallies)
+
+
+def read_records(folder):
+    return {
+        split: sorted(
+            (record for file in Path(path).iterdir() for record in _read_file(file)),
+            key=lambda record: (record.get("user"), record.get("time"), record.get("item")),
+        )
+        for split, path in split_dirs(folder).items()
+    }
+
+
+def _read_file(path):
+    data, position, examples = gzip.decompress(path.read_bytes()), 0, []
+    while position < len(data):
+        (length,) = struct.unpack_from("<Q", data, position)
+        examples.append(data[position + 12 : position + 12 + length])
+        position += length + 16
+    rows = ExamplesToRecordBatchDecoder().DecodeBatch(examples).to_pylist() if examples else []
+    return [{name: list(map(_plain, row[name])) for name in sorted(row)} for row in rows]
+
+
+def _plain(value):
+    """Text for bytes, and None for NaN, so that records compare."""
+    return value.decode() if isinstance(value, bytes) else None if value != value else value

@@ -1,0 +1,89 @@
+"""Ingestion on Beam."""
+
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
+import apache_beam as beam
+import pytest
+from apache_beam.io.tfrecordio import _TFRecordUtil
+
+from pipeline.components.ingestion import probe
+from pipeline.components.ingestion.fingerprint import data_fingerprint
+from pipeline.components.ingestion.flow import ingest
+from pipeline.components.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
+from pipeline.errors import DataError
+from tests.ingestion.harness import (
+    HEADER,
+    START,
+    configure,
+    read_records,
+    run,
+    split_dirs,
+    write_csv,
+)
+
+ROWS = [(f"u{n % 37}", f"i{n % 53}", START + n * 999, n % 3 % 2) for n in range(2000)]
+KUAIRAND = Path(__file__).parents[3] / "shared/data/kuairand-pure"
+
+
+def on_beam(config, folder, write=True):
+    dirs = split_dirs(folder) if write else None
+    return ingest(config, lambda: beam.Pipeline(argv=beam_args(config)), str(folder), dirs)
+
+
+def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(probe, "_PARTITION_BYTES", 15_000)
+    for part in range(2):
+        write_csv(tmp_path / f"log{part}.csv", HEADER, ROWS[part::2])
+    config = configure(str(tmp_path / "log*.csv"), split={"test": "2027-01-01"}).changed(
+        {"beam.args": ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]}
+    )
+    summary, expected = on_beam(config, tmp_path / "out"), run(config)
+    assert (summary, read_records(tmp_path / "out")) == (expected.summary, expected.records)
+    assert len(list(tmp_path.glob("out/train/data_tfrecord-*.gz"))) == 4
+    assert len(list(tmp_path.glob("out/test/data_tfrecord-*.gz"))) == 1
+    with gzip.open(tmp_path / "out/catalog/data_tfrecord-00000.gz") as file:
+        assert b"catalog_item" in _TFRecordUtil.read_record(file)  # which checks both CRCs
+
+
+def test_damage_past_the_head_is_a_data_error_and_a_rerun_recovers(tmp_path):
+    path = tmp_path / "log.csv"
+    write_csv(path, HEADER, ROWS * 10)
+    config, whole = configure(str(path)), gzip.compress(path.read_bytes())
+    path.write_bytes(whole[:-20])
+    probe.probe(config)
+    with pytest.raises(DataError, match=r"^\S+log.csv is a truncated or damaged gzip file"):
+        on_beam(config, tmp_path / "out", write=False)
+    path.write_bytes(whole)
+    assert on_beam(config, tmp_path / "out", write=False) == run(config).summary
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {"summary.json", "set_aside.csv"}
+
+
+@pytest.mark.skipif(
+    not KUAIRAND.exists(), reason="the KuaiRand-Pure log is not beside the checkout"
+)
+def test_a_real_log(tmp_path):
+    columns = {"user": "user_id", "item": "video_id", "time": "time_ms", "label": "is_click"}
+    summary = on_beam(configure(str(KUAIRAND / "log_*"), columns=columns), tmp_path, write=False)
+    assert (summary.impressions, summary.splits["test"].impressions) == (222_445, 22_245)
+
+
+def test_the_fingerprint_follows_content_alone(tmp_path):
+    first, moved, edited = (
+        data_fingerprint(configure(write_csv(tmp_path / name, HEADER, [("u", "a", START, label)])))
+        for name, label in (("a.csv", 0), ("b.csv", 0), ("a.csv", 1))
+    )
+    assert first == moved != edited
+
+
+def test_a_named_runner_and_image_are_left_alone():
+    config, own = configure("log.csv"), ["--runner", "FlinkRunner", "--sdk_container_image=mine"]
+    assert f"--runner={IN_PROCESS_RUNNER}" in beam_args(config)
+    assert beam_args(config.changed({"beam.args": own})) == own
+
+
+def test_ingestion_imports_no_tensorflow():
+    code = "import sys, pipeline.components.ingestion.flow; print({'tensorflow', 'tfx'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,186 @@
+"""Blocks against the slow reference."""
+
+from collections import Counter
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pipeline.components.ingestion.tally import Tally
+from pipeline.components.ingestion.timing import precision, times_of_day, usual_span
+from pipeline.errors import DataError
+from pipeline.records import BLOCK_SPLITS, FIELD_SEPARATOR, Clock
+from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
+from tests.reference import visible_events
+
+quick = settings(
+    max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+users, items = st.sampled_from(["u", "v", "007"]), st.sampled_from(["a", "b", "c", "7", "NA"])
+times = st.integers(0, 20).map(lambda n: START + 500 * n)
+logs = st.lists(st.tuples(users, items, times, st.integers(0, 1)), min_size=8, max_size=50)
+seconds = st.integers(0, 10).map(lambda n: START + 1000 * n)
+behavior_logs = st.none() | st.lists(st.tuples(users, items, seconds), min_size=1, max_size=30)
+cuts = st.tuples(
+    st.sampled_from([0, 1, 1500]).map(lambda n: timedelta(0, 0, 0, n)), st.integers(1, 6)
+)
+blocks = st.tuples(st.integers(1, 8), st.integers(1, 8))
+
+
+def make_config(folder, log, behaviors=None, **data):
+    if behaviors:
+        data["behaviors"] = write_csv(folder / "events.csv", HEADER[:3], behaviors)
+    return configure(write_csv(folder / "log.csv", HEADER, log), **data)
+
+
+def carried(block, fields=("item",)):
+    contents = map(FIELD_SEPARATOR.join, zip(*(block[f"event/{f}"] for f in fields), strict=True))
+    return list(zip(block["event_time"], contents, strict=True))
+
+
+@quick
+@given(logs, behavior_logs, cuts, cuts, blocks, st.integers(1, 3))
+def test_blocks_carry_exactly_the_visible_events(tmp_path, log, behaviors, cut, other, size, parts):
+    config = make_config(
+        tmp_path, log, behaviors, history_delay=cut[0], max_events=cut[1], split={"test": 0.3}
+    )
+    try:
+        result = run(config, parts, block=size, other_cuts=(other,))
+    except DataError as error:  # dense random events can look like early clicks
+        assert "history_delay" in str(error)  # noqa: PT017
+        return
+    assert result.impressions() == sorted(set(log))
+    source = set(behaviors or (row[:3] for row in log if row[3]))
+    clock = Clock(result.summary.clock_step, result.summary.clock_phase)
+    trained_on, counted = set(), []
+    for split in BLOCK_SPLITS:
+        empty = 0
+        for block in result.records[split]:
+            (user,), served = block["user"], [cut, other] if split == "test" else [cut]
+            events = [(time, item) for who, item, time in source if who == user]
+            needed = {
+                event
+                for time in block["time"]
+                for each in served
+                for event in visible_events(events, time, clock, *each)
+            }
+            assert carried(block) == visible_events(list(needed), 2**42, Clock(), timedelta(), 99)
+            assert block["time"] == sorted(block["time"])
+            assert len(block["time"]) <= size[0]
+            assert len(needed) <= size[1] + sum(most for _, most in served)
+            empty += sum(not visible_events(events, t, clock, *cut) for t in block["time"])
+            trained_on |= {(user, *event) for event in needed if split == "train"}
+            flags = zip(carried(block), block["event_counted"], strict=True)
+            counted += [(user, *event) for event, flag in flags if flag]
+        assert result.summary.splits[split].empty_histories == empty
+    assert sorted(counted) == sorted(trained_on)
+    counts = Counter(e[2] for e in trained_on) + Counter(r[1] for r in result.impressions("train"))
+    everything = {row[1] for row in [*log, *(behaviors or [])]}
+    assert result.catalog("catalog_count") == {item: counts[item] for item in everything}
+
+
+@settings(quick, max_examples=15)
+@given(logs, st.randoms(), st.sampled_from([0, 2]), st.sampled_from(["drop", "keep"]))
+def test_order_files_chunks_and_partitions_leave_no_trace(
+    tmp_path, log, random, negatives, repeats
+):
+    rows = [(*row, random.choice("xy")) for row in log]
+    header, features = [*HEADER, "tab"], {"tab": {"of": "context"}}
+    data = {"negatives": negatives, "repeats": repeats, "event_kinds": True}
+    whole = run(configure(write_csv(tmp_path / "whole.csv", header, rows), features, **data))
+    random.shuffle(rows)
+    for part in range(2):
+        write_csv(tmp_path / f"part{part}.csv", header, rows[part::2])
+    parts = run(configure(str(tmp_path / "part*.csv"), features, **data), partitions=3, chunk=300)
+    parts.summary.sources["impressions"].files = 1
+    assert parts == whole
+    used = len(log) if repeats == "keep" else len(set(log))
+    assert (whole.summary.impressions, whole.summary.skipped_rows) == (used, len(log) - used)
+
+
+@settings(quick, max_examples=10)
+@given(logs, logs)
+def test_later_rows_change_no_earlier_block(tmp_path, log, later):
+    split = {"validation": "2026-01-02", "test": "2026-01-03"}
+    before = run(make_config(tmp_path, log, split=split))
+    later = [(user, item, time + DAY, label) for user, item, time, label in later]
+    after = run(make_config(tmp_path, log + later, split=split))
+    assert after.records["train"] == before.records["train"]
+
+
+def test_event_kinds_make_every_impression_an_event(tmp_path):
+    log = [("u", "a", START, 0), ("u", "b", START + 1, 1), ("u", "c", START + 2, 0)]
+    (block,) = run(make_config(tmp_path, log, event_kinds=True)).records["test"]
+    assert (block["event/item"], block["event/kind"]) == (["a", "b"], ["skip", "click"])
+
+
+def test_a_click_in_seconds_does_not_precede_its_impression_in_milliseconds(tmp_path):
+    log = [("u", f"i{n}", START + 7000 * n + 400, 1) for n in range(20)]
+    result = run(make_config(tmp_path, log, [(u, i, t // 1000) for u, i, t, _ in log]))
+    (block,) = result.records["test"]
+    assert (block["clock"], block["item"][-1], block["event/item"][-1]) == ([1000, 0], "i19", "i18")
+
+
+@pytest.mark.parametrize(
+    ("offsets", "clock"),
+    [
+        ([n * 1001 for n in range(50)], Clock()),
+        ([n * 1000 for n in range(50)] + [1, 2], Clock(1000)),
+        ([n * 60_000 for n in range(50)], Clock(60_000)),
+        ([n * HOUR + HOUR // 2 for n in range(50)], Clock(HOUR, HOUR // 2)),
+        ([n * DAY + 16 * HOUR for n in range(50)] + [5], Clock(DAY, 16 * HOUR)),
+        ([n * DAY + (4 + n // 25) * HOUR for n in range(50)], Clock(DAY, 4 * HOUR)),
+    ],
+)
+def test_precision(offsets, clock):
+    tally = Tally()
+    tally.count_values("of_day", times_of_day(pl.Series(offsets) + START))
+    assert precision(tally.histogram("of_day")) == clock
+
+
+def test_the_span_crosses_gaps_no_longer_than_itself():
+    days = [0, *range(1000, 1100), 1190, 1500]
+    assert usual_span(pl.DataFrame({"key": days, "count": 1})) == (1000 * DAY, 1191 * DAY)
+
+
+@pytest.mark.parametrize("with_item", [True, False])
+def test_early_clicks_are_refused_with_a_delay_that_works(tmp_path, with_item):
+    log = [(f"u{n % 9}", f"i{n}", START + 601_000 * n, n % 2) for n in range(80)]
+    clicks = [(user, item, time - 1000 - time % 3000) for user, item, time, y in log if y]
+    events = {
+        "path": write_csv(
+            tmp_path / "e.csv", ["user", "item" if with_item else "shelf", "time"], clicks
+        )
+    }
+    config = configure(
+        write_csv(tmp_path / "log.csv", HEADER, log),
+        {"shelf": {"of": "item"}},
+        behaviors=events if with_item else events | {"columns": {"item": None}},
+        items=write_csv(tmp_path / "items.csv", ["item", "shelf"], [(r[1], r[1]) for r in log]),
+    )
+    with pytest.raises(DataError, match=r"100% of clicks, and 0% .* data.history_delay to 5s"):
+        run(config)
+    (block, *_) = run(config.changed({"data.history_delay": "5s"})).records["test"]
+    assert block["event/item" if with_item else "event/shelf"]
+
+
+def test_sessions_and_gaps_are_counted(tmp_path):
+    log = [("u", "a", START + s * 1000, 1) for s in (0, 1, 1801, 3602)] + [("v", "a", START, 1)]
+    summary = run(make_config(tmp_path, log)).summary
+    assert (summary.session_lengths, summary.event_gaps) == ({1: 2, 3: 1}, {1: 1, 10: 2})
+
+
+def test_negatives_are_uniform_over_items_seen_by_then(tmp_path):
+    log = [("first", item, START) for item in "abcde"] + [("late", "z", START + 999)]
+    log += [(f"u{n}", item, START + 1 + n) for n in range(300) for item in "bd"]
+    path = write_csv(tmp_path / "log.csv", HEADER[:3], log)
+    config = configure(path, columns={name: name for name in HEADER[:3]}, negatives=2)
+    result = run(config)
+    drawn = Counter(i for user, i, _, y in result.impressions() if not y and user != "late")
+    assert sorted(drawn) == ["a", "c", "e"]
+    assert drawn.total() == 1200
+    assert min(drawn.values()) > 350
+    assert result.summary.impressions == result.summary.clicks == len(log)
+    assert run(config.changed({"seed": 2})).impressions() != result.impressions()
