@@ -104,9 +104,8 @@ class LiveModel:
         except Exception as error:  # A damaged folder can fail in any layer of TensorFlow.
             if model:
                 model.close()
-            text = error.message if isinstance(error, tf.errors.OpError) else str(error)
-            reason = without_traces(text).partition("\n")[0].rstrip(".")
-            self._mark(version, Status.END, reason or type(error).__name__)
+            reason = _reason(error)
+            self._mark(version, Status.END, reason)
             raise ServingError(
                 f"Version {version} cannot be loaded: {reason}. Move {path} away."
             ) from None
@@ -125,3 +124,11 @@ class LiveModel:
         outcome = {"error_code": "UNKNOWN", "error_message": failure} if failure else {}
         with self._lock:
             self._statuses[version] = Status(version=version, state=state, status=outcome)
+
+
+def _reason(error: BaseException) -> str:
+    """One line. A Session wraps the runtime's own error in pages of stack traces."""
+    while isinstance(error.__context__, tf.errors.OpError):
+        error = error.__context__
+    text = getattr(error, "message", None) or str(error) or type(error).__name__
+    return without_traces(text).partition("\n")[0].rstrip(".")

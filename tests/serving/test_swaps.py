@@ -151,11 +151,12 @@ def test_a_failed_warm_up_is_reported_once_and_retried_when_mended(plain_model, 
     live.close()
 
 
-def test_the_server_needs_a_version_that_loads(tmp_path):
+def test_the_server_needs_a_version_that_loads(plain_model, tmp_path):
     with pytest.raises(ModelNotFound, match="holds no version"), EmbeddedServer(NAME, tmp_path):
         pass
-    (tmp_path / "4").mkdir()
-    with pytest.raises(ServingError, match="Version 4 cannot be"), EmbeddedServer(NAME, tmp_path):
+    push_broken(plain_model, tmp_path, 4)
+    message = "Version 4 cannot be loaded: Read (less|fewer) bytes than requested"
+    with pytest.raises(ServingError, match=message), EmbeddedServer(NAME, tmp_path):
         pass
 
 
