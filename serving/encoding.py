@@ -44,7 +44,7 @@ def encode(
     for field in model.event_fields:
         history[f"history_{field}"] = _column(events, field, "history[{}].", is_number=False)
     candidates = {
-        "item": np.array([candidate.item for candidate in request.candidates], object),
+        "item": np.array([candidate.item.strip() for candidate in request.candidates], object),
         **{name: _context(request, name, name in model.numbers) for name in model.context_features},
         **_item_features(request, model),
     }

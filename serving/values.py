@@ -10,11 +10,11 @@ _TIME_RULE = "a time is Unix milliseconds, or ISO 8601 with a zone such as 2026-
 
 
 def read_category(value: object) -> str:
-    """An id or a category, as text. Missing is the empty string."""
+    """An id or a category, as text, trimmed as the log's were. Missing is the empty string."""
     if isinstance(value, str):
         if not value.isascii() and any("\ud800" <= letter <= "\udfff" for letter in value):
             raise ValueError("it holds half of a surrogate pair, which is not text")
-        return value
+        return value.strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -25,8 +25,9 @@ def read_category(value: object) -> str:
 
 
 def read_item(value: object) -> str:
+    """A candidate's id. It stays untrimmed, so that the ranking names it as the caller did."""
     if item := read_category(value):
-        return item
+        return str(value) if isinstance(value, str) else item
     raise ValueError("a candidate needs an id")
 
 
@@ -45,6 +46,8 @@ def read_number(value: object) -> float:
 
 def read_time(value: object) -> int:
     """Unix milliseconds."""
+    if type(value) is int and abs(value) < 2**63:  # The usual case, once for every event.
+        return value
     if isinstance(value, str):
         try:
             value = int(value) if value.isdecimal() else datetime.fromisoformat(value)

@@ -104,6 +104,11 @@ def test_requests_that_do_not_fit(client, changes, message):
     assert message in str(caught.value)
 
 
+def test_text_is_trimmed_for_the_model_but_not_in_the_ranking(client):
+    found = scores(client, featured_request(gender=" f ", candidates=[" bb\t"]))
+    assert found == pytest.approx({" bb\t": 0.621})
+
+
 def test_a_feature_may_be_null_but_not_absent(client):
     for name in ["age", "tab"]:
         tree = featured_request()
