@@ -13,6 +13,21 @@ import polars as pl
 
 DAY = 86_400_000
 START = 1_767_225_600_000  # 2026-01-01
+SHOP_CONFIG = """\
+name: shop
+data:
+  impressions: impressions.csv
+  items: items.csv
+  users: users.csv
+  columns: {user: user_id, item: item_id, time: timestamp, label: clicked}
+features:
+  category: {of: item}
+  tags: {of: item, separator: "|", in_history: false}
+  price: {of: item, type: number}
+  segment: {of: user}
+  page: {of: context}
+model: {kind: dsin}
+"""
 _FAVOURITES = 2
 _PAGES = np.array(["home", "search", "cart"])
 _PAGE_EFFECTS = np.array([0.0, 0.4, -0.4])

@@ -1,0 +1,1 @@
+"""The `dinflow` command. Each command imports what it needs when it runs, so `--help` is quick."""

@@ -15,16 +15,27 @@ from pipeline.config.values import Section
 from pipeline.errors import ConfigError
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML readers silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value}.")
+        return super().construct_mapping(node, deep)
+
+
 def load_config(path: str | Path) -> Config:
     """The validated config, with its paths made absolute."""
     path = Path(path)
     try:
-        tree = yaml.safe_load(path.read_bytes())
+        tree = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise ConfigError(
             f"{path}: {error.strerror}. `dinflow init LOG` writes a config."
         ) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # a date such as 2026-02-30 is a ValueError
         raise ConfigError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(tree, dict):
         raise ConfigError(f"{path} must hold the keys name and data. `dinflow init LOG` writes it.")

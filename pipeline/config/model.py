@@ -102,3 +102,6 @@ class Tuning(Section):
     """How many combinations to try."""
     space: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(min_length=1)
     """Values to try for keys of `model` and `training`, as in `model.dropout: [0, 0.2]`."""
+
+    def settings(self, choices: dict[str, int]) -> dict[str, Any]:
+        return {key: self.space[key][index] for key, index in choices.items()}

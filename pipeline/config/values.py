@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
@@ -39,6 +40,10 @@ def parse_moment(value: Any) -> datetime:
         return datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
     except (TypeError, ValueError):
         raise ValueError("expected a date or time such as 2026-03-01 or 2026-03-01T12:00") from None
+
+
+def to_milliseconds(moment: datetime, zone: str) -> int:
+    return round(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp() * 1000)
 
 
 def parse_period(value: Any) -> float | timedelta | datetime:

@@ -20,7 +20,7 @@ from serving.request import RankingRequest
 from tests.serving.servers import NAME, push
 from tests.serving.stand_in import featured_request, plain_request
 
-DINFLOW = [sys.executable, "-c", "from pipeline.cli import main; main()"]
+DINFLOW = [sys.executable, "-m", "pipeline.cli"]
 CONFIG = """
 name: shop
 data: {impressions: log.csv, columns: {user: u, item: i, time: t, label: y}}

@@ -13,7 +13,7 @@ import polars as pl
 
 from pipeline.components.ingestion.timing import DAY, HOUR
 from pipeline.config.data import Data
-from pipeline.config.values import MILLISECOND
+from pipeline.config.values import MILLISECOND, to_milliseconds
 from pipeline.records import TEST, TRAIN, VALIDATION
 
 BUCKET = 2**22
@@ -32,10 +32,6 @@ class Boundaries:
     def holds(self, split: str) -> pl.Expr:
         ends = {TRAIN: self.validation, VALIDATION: self.test, TEST: 2**62}
         return pl.col("time").is_between(getattr(self, split), ends[split], closed="left")
-
-
-def to_milliseconds(moment: datetime, zone: str) -> int:
-    return round(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp() * 1000)
 
 
 def excluded_periods(data: Data) -> list[tuple[int, int]]:

@@ -1,5 +1,8 @@
 """What ingestion understood of the data: read by `dinflow check`, the data gate and the report."""
 
+from pathlib import Path
+from typing import Self
+
 from pydantic import BaseModel
 
 SUMMARY_FILE = "summary.json"
@@ -46,3 +49,7 @@ class Summary(BaseModel):
     session_lengths: dict[int, int]  # sessions by their number of events, the last bin open
     event_gaps: dict[int, int]  # gaps between a user's events, by floor(log2(1 + seconds))
     notes: list[str]  # things worth knowing that do not stop a run
+
+    @classmethod
+    def read(cls, folder: str | Path) -> Self:
+        return cls.model_validate_json(Path(folder, SUMMARY_FILE).read_bytes())

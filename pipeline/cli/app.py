@@ -1,0 +1,52 @@
+"""Registers the commands, and turns failures into messages and exit statuses."""
+
+import errno
+import os
+import sys
+
+import typer
+
+from pipeline.cli import check, demo, query, run, score, serve, versions
+from pipeline.cli.terminal import progress_console
+from pipeline.errors import DinflowError
+
+app = typer.Typer(
+    help="From a raw click log to a DIN or DSIN ranker on TensorFlow Serving.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    demo.demo,
+    check.check,
+    run.run,
+    score.score,
+    serve.serve,
+    query.query,
+    versions.versions,
+    versions.rollback,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    status = _exit_status()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # TensorFlow and Beam take seconds to shut down, and print while they do.
+    os._exit(status)
+
+
+def _exit_status() -> int:
+    try:
+        app()
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    except DinflowError as error:
+        progress_console.print(str(error), style="red")
+        return error.exit_status
+    except OSError as error:
+        advice = " Free some space and run again." if error.errno == errno.ENOSPC else ""
+        progress_console.print(f"{error}.{advice}", style="red")
+        return 1
+    return 0

@@ -1,0 +1,52 @@
+"""`dinflow check`."""
+
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+
+from pipeline.cli.options import AsJson, ConfigFile, logged, print_json, readable_time
+from pipeline.cli.terminal import progress_console, result_console
+from pipeline.config import load_config
+
+if TYPE_CHECKING:
+    from pipeline.components.ingestion.summary import Summary
+
+_JSON_KEYS = {"impressions", "clicks", "users", "items", "first_time", "last_time", "skipped_rows"}
+
+
+def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
+    """Read the data as a run would, and print what was understood. Trains nothing."""
+    config = load_config(config_file)
+    with logged(config, "check"):
+        from pipeline.components.gate.fitness import unfit
+        from pipeline.runners.checking import check_data
+
+        summary = check_data(config)
+    if as_json:
+        print_json(summary.model_dump(include=_JSON_KEYS))
+    else:
+        _print_summary(summary)
+    for note in summary.notes:
+        progress_console.print(note, style="yellow")
+    for reason in unfit(config, summary):
+        progress_console.print(f"A run would be refused. {reason}", style="yellow")
+
+
+def _print_summary(summary: "Summary") -> None:
+    result_console.print(
+        f"{summary.impressions:,} impressions, {summary.clicks:,} clicks, {summary.users:,} users, "
+        f"{summary.items:,} items, {summary.events:,} history events\n"
+    )
+    splits = Table("Split", "Impressions", "Click rate", "From (UTC)", "To", box=None)
+    for name, split in summary.splits.items():
+        rate = f"{split.clicks / split.impressions:.1%}" if split.impressions else ""
+        times = map(readable_time, (split.first_time, split.last_time))
+        splits.add_row(name, f"{split.impressions:,}", rate, *times)
+    sources = Table("Source", "Files", "Rows read", "Used", "Set aside", box=None)
+    for name, source in summary.sources.items():
+        reasons = "\n".join(f"{count:,} {reason}" for reason, count in source.set_aside.items())
+        counts = (source.files, source.rows_read, source.rows_used)
+        sources.add_row(name, *(f"{count:,}" for count in counts), reasons or "none")
+    result_console.print(splits, "", sources, sep="\n")
+    for table, share in summary.join_shares.items():
+        result_console.print(f"\n{share:.1%} of impressions find their row in {table}.")

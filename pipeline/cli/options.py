@@ -1,0 +1,57 @@
+"""What the commands that take a config share."""
+
+import json
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pipeline.cli.terminal import framework_logs, result_console
+from pipeline.config import Config
+from pipeline.errors import ConfigError, DinflowError
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@contextmanager
+def logged(config: Config, command: str) -> Iterator[None]:
+    """Sends framework output, and the traceback of an unexpected failure, to the command's log."""
+    file = config.pipeline_dir / "logs" / f"{command}.log"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"workdir is {config.workdir}, which cannot be used: {error}.") from None
+    if file.exists() and file.stat().st_size > 10_000_000:
+        os.replace(file, file.with_suffix(".old.log"))
+    with framework_logs(file):
+        try:
+            yield
+        except (DinflowError, typer.Exit):
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            cause = str(error).strip().splitlines()[-1:] or [""]
+            raise DinflowError(
+                f"dinflow {command} failed with {type(error).__name__}: {cause[0][:500]}\n"
+                f"The whole trace is in {file}."
+            ) from None
+
+
+def print_json(value: Any) -> None:
+    result_console.file.write(json.dumps(value, allow_nan=False) + "\n")
+
+
+def readable_time(milliseconds: int | None) -> str:
+    if milliseconds is None:
+        return ""
+    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M}"
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None or value != value else f"{value:.{digits}f}"

@@ -1,0 +1,66 @@
+"""`dinflow run`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli.options import AsJson, ConfigFile, figure, logged, print_json
+from pipeline.cli.terminal import progress_console, result_console
+from pipeline.config import load_config
+from pipeline.errors import GateRefusal
+
+if TYPE_CHECKING:
+    from pipeline.components.report.outcome import Outcome
+
+RANKS_ONLY = "Negatives were sampled, so scores are ranks, not click probabilities."
+
+
+def run(
+    config_file: ConfigFile,
+    as_json: AsJson = False,
+    accept_changes: Annotated[
+        bool,
+        typer.Option(
+            "--accept-changes",
+            help="Pass data that has shifted, and replace a live model that cannot be compared.",
+        ),
+    ] = False,
+) -> None:
+    """Run the pipeline: prepare, train, evaluate, and push if the gates agree."""
+    config = load_config(config_file)
+    if accept_changes:
+        config = config.changed({"gate.accept_changes": True})
+    with logged(config, "run"):
+        from pipeline.components.report.outcome import Outcome
+        from pipeline.components.versions import now
+        from pipeline.runners import local
+
+        try:
+            outcome = local.run(config)
+        except GateRefusal as refusal:
+            outcome = Outcome(status="rejected", reason=str(refusal), finished=now())
+    if as_json:
+        print_json(outcome.model_dump())
+    else:
+        print_outcome(outcome)
+    if outcome.status == "rejected":
+        progress_console.print(f"Nothing was pushed. {outcome.reason}", style="red")
+        raise typer.Exit(GateRefusal.exit_status)
+
+
+def print_outcome(outcome: "Outcome") -> None:
+    if outcome.status != "rejected":
+        pushed = outcome.status == "pushed"
+        headline = f"Pushed version {outcome.version}." if pushed else "Unchanged."
+        result_console.print(f"\n{headline} {outcome.reason}", style="green" if pushed else None)
+    if test := outcome.test:
+        result_console.print(
+            f"Test: {test.impressions:,} impressions, GAUC {figure(test.gauc)} "
+            f"(covering {test.gauc_coverage:.0%}), AUC {figure(test.auc)}, "
+            f"log loss {figure(test.logloss)}, calibration {figure(test.calibration, 2)}"
+        )
+    if outcome.ranks_only:
+        result_console.print(RANKS_ONLY)
+    for name, path in (("Model", outcome.model_dir), ("Report", outcome.report)):
+        if path:
+            result_console.print(f"{name}: {path}")

@@ -1,0 +1,33 @@
+"""A run's result, as `dinflow run --json` prints it and the reports folder keeps it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from pipeline.components.evaluation.results import Metrics
+from pipeline.config import Config
+
+OUTCOME_FILE = "outcome.json"
+
+
+class Outcome(BaseModel):
+    status: Literal["pushed", "rejected", "unchanged"]
+    reason: str
+    version: int | None = None  # pushed by this run or, when unchanged, live
+    model_dir: str | None = None
+    report: str | None = None
+    finished: int
+    seconds: dict[str, float] = {}  # by component
+    test: Metrics | None = None
+    ranks_only: bool = False  # negatives were sampled, so scores are not click probabilities
+
+
+def reports_dir(config: Config) -> Path:
+    return config.pipeline_dir / "reports"
+
+
+def earlier_outcomes(config: Config) -> list[Outcome]:
+    """Oldest first."""
+    files = sorted(reports_dir(config).glob("*.json"))
+    return [Outcome.model_validate_json(file.read_bytes()) for file in files]

@@ -1,0 +1,163 @@
+"""The one pipeline definition, for LocalDagRunner and for Kubeflow."""
+
+import json
+from typing import Any
+
+import tensorflow_data_validation as tfdv
+from tfx import v1 as tfx
+
+from pipeline import fingerprints
+from pipeline.components import lineage, versions
+from pipeline.components.evaluation.component import Evaluator
+from pipeline.components.example_gen import ClickLogExampleGen
+from pipeline.components.gate.component import DataGate
+from pipeline.components.ingestion.runner_options import beam_args
+from pipeline.components.pusher import Pusher
+from pipeline.components.report.component import Report
+from pipeline.components.serving_check import ServingCheck
+from pipeline.config import Config
+from pipeline.fingerprints import code_fingerprint, digest
+from pipeline.records import CATALOG, TEST, TRAIN, VALIDATION
+
+Component = Any  # TFX's components share no public base class
+
+
+def build_pipeline(
+    config: Config, data_fingerprint: str, until: str | None = None
+) -> tfx.dsl.Pipeline:
+    """The whole pipeline, or its components up to and including the one named `until`."""
+    components = _components(config, data_fingerprint)
+    if until:
+        components = components[: [each.id for each in components].index(until) + 1]
+    return tfx.dsl.Pipeline(
+        pipeline_name=config.name,
+        pipeline_root=str(lineage.artifact_root(config)),
+        components=components,
+        enable_cache=True,
+        metadata_connection_config=lineage.connection(config),
+        beam_pipeline_args=beam_args(config),
+    )
+
+
+def _components(config: Config, data_fingerprint: str) -> list[Component]:
+    live, started = versions.live_version(config), versions.now()
+    live_dir = str(live.folder) if live else ""
+    live_release = live and live.release
+    live_identity = live_release and live_release.pushed_at
+    settings = config.model_dump_json()
+
+    example_gen = ClickLogExampleGen(
+        settings=json.dumps(fingerprints.ingestion_settings(config)),
+        other_cuts=json.dumps(_other_cuts(config, live)),
+        fingerprint=digest(data_fingerprint, code_fingerprint("ingestion")),
+    )
+    examples, summary = example_gen.outputs["examples"], example_gen.outputs["summary"]
+    validation = _validation(examples)
+    gate = DataGate(
+        settings=settings,
+        started=started,
+        summary=summary,
+        anomalies=validation[-1].outputs["anomalies"],
+    )
+
+    transform = tfx.components.Transform(
+        examples=examples,
+        schema=example_gen.outputs["schema"],
+        preprocessing_fn="pipeline.transform.preprocessing.preprocessing_fn",
+        custom_config={
+            "config": fingerprints.transform_settings(config),
+            "code": code_fingerprint("transform"),
+        },
+        # The test split stays raw: each model reads it through its own graph.
+        splits_config=tfx.proto.SplitsConfig(
+            analyze=[TRAIN, CATALOG], transform=[TRAIN, VALIDATION, CATALOG]
+        ),
+        disable_analyzer_cache=True,
+        disable_statistics=True,
+    )
+    transform.add_upstream_node(gate)
+
+    warm = live_release and config.training.warm_start
+    training = _training(config, transform, live_dir if warm else "", warm and live_identity)
+    model = training[-1].outputs["model"]
+    evaluator = Evaluator(
+        settings=json.dumps(
+            fingerprints.ingestion_settings(config) | config.model_dump(include={"gate"})
+        ),
+        live_dir=live_dir,
+        fingerprint=digest(live_identity, code_fingerprint("evaluator")),
+        examples=examples,
+        summary=summary,
+        model=model,
+    )
+    evaluation = evaluator.outputs["evaluation"]
+    serving_check = ServingCheck(model=model, blessing=evaluator.outputs["blessing"])
+    pusher = Pusher(
+        settings=settings,
+        fingerprint=fingerprints.model_fingerprint(config, data_fingerprint),
+        data_fingerprint=data_fingerprint,
+        started=started,
+        model=model,
+        summary=summary,
+        evaluation=evaluation,
+        infra_blessing=serving_check.outputs["infra_blessing"],
+    )
+    report = Report(
+        settings=settings,
+        examples=examples,
+        summary=summary,
+        model=model,
+        evaluation=evaluation,
+        pushed_model=pusher.outputs["pushed_model"],
+    )
+    preparation = [example_gen, *validation, gate, transform]
+    return [*preparation, *training, evaluator, serving_check, pusher, report]
+
+
+def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[str, int]]:
+    """The live model's history cut, if the test blocks would not otherwise serve it."""
+    if not (manifest := live and live.manifest):
+        return []
+    ours, theirs = config.data, manifest.config.data
+    if theirs.history_delay == ours.history_delay and theirs.max_events <= ours.max_events:
+        return []
+    return [(theirs.model_dump(mode="json")["history_delay"], theirs.max_events)]
+
+
+def _validation(examples: tfx.dsl.Channel) -> list[Component]:
+    """Infers a schema from the training split, and checks the later splits against it."""
+    statistics = tfx.components.StatisticsGen(
+        examples=examples,
+        exclude_splits=[CATALOG],
+        stats_options=tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True),
+    ).outputs["statistics"]
+    schema = tfx.components.SchemaGen(
+        statistics=statistics, infer_feature_shape=False, exclude_splits=[VALIDATION, TEST]
+    ).outputs["schema"]
+    validator = tfx.components.ExampleValidator(statistics=statistics, schema=schema)
+    return [statistics.producer_component, schema.producer_component, validator]
+
+
+def _training(config: Config, transform: Component, live_dir: str, live: Any) -> list[Component]:
+    """The Trainer, after the Tuner if there is a search space."""
+    custom_config = {
+        "config": fingerprints.trainer_settings(config),
+        "code": code_fingerprint("trainer"),
+    }
+    inputs = {
+        "examples": transform.outputs["transformed_examples"],
+        "transform_graph": transform.outputs["transform_graph"],
+        "train_args": tfx.proto.TrainArgs(splits=[TRAIN]),
+        "eval_args": tfx.proto.EvalArgs(splits=[VALIDATION]),
+    }
+    tuners = []
+    if config.tuning:
+        tuner_fn = "pipeline.trainer.tuning.tuner_fn"
+        tuners = [tfx.components.Tuner(tuner_fn=tuner_fn, custom_config=custom_config, **inputs)]
+    trainer = tfx.components.Trainer(
+        run_fn="pipeline.trainer.run.run_fn",
+        custom_config=custom_config | {"live_dir": live_dir, "live": live},
+        hyperparameters=tuners[0].outputs["best_hyperparameters"] if tuners else None,
+        **inputs,
+    )
+    return [*tuners, trainer]

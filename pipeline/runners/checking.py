@@ -1,0 +1,19 @@
+"""Reads the data as a run would, with neither TFX nor TensorFlow."""
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from pipeline.components.ingestion.flow import ingest
+from pipeline.components.ingestion.probe import probe
+from pipeline.components.ingestion.runner_options import beam_args
+from pipeline.components.ingestion.summary import Summary
+from pipeline.config import Config
+
+
+def check_data(config: Config) -> Summary:
+    """Leaves the summary and the rows set aside in the folder `check`."""
+    probe(config)
+    options = PipelineOptions(beam_args(config))
+    folder = config.pipeline_dir / "check"
+    folder.mkdir(parents=True, exist_ok=True)
+    return ingest(config, lambda: beam.Pipeline(options=options), str(folder), None)

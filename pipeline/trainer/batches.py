@@ -1,0 +1,83 @@
+"""Which impressions go into each training batch, and the embedding rows that it needs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline.config import Config
+from pipeline.trainer.encoded_log import Fields, draw_batch
+from pipeline.trainer.models.batch import Batch
+from pipeline.trainer.training_data import Split
+from pipeline.transform.values import PADDING, UNKNOWN
+from pipeline.trainer.models.ranker import X
+
+# At most this many impressions travel with one history, so that a batch mixes many users.
+GROUP_SIZE = X("GROUP", 16)
+FIELD_GROUPS = ("item_fields", "user_fields", "event_fields", "impression_fields")
+_OTHER_DROPOUT = 0.1  # of the id dropout, for features: enough to train their unknown rows
+
+
+class Example(NamedTuple):
+    """A batch whose fields index into `rows`, the distinct embedding rows that it uses."""
+
+    batch: Batch
+    rows: dict[str, tf.Tensor]
+    label: tf.Tensor
+
+
+def shuffled_by_history(
+    impressions: np.ndarray, history_key: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Shuffles small groups of the `impressions` (ascending) that share a history."""
+    key, position = history_key[impressions], np.arange(len(impressions))
+    starts_history = np.r_[True, key[1:] != key[:-1]]
+    place = position - np.maximum.accumulate(position * starts_history)
+    first = np.flatnonzero(place % GROUP_SIZE == 0)
+    order = random.permutation(len(first))
+    sizes = np.diff(first, append=len(impressions))[order]
+    return impressions[np.repeat(first[order] - (np.cumsum(sizes) - sizes), sizes) + position]
+
+
+def examples(
+    config: Config,
+    split: Split,
+    batches: Callable[[], Iterable[np.ndarray]],
+    id_dropout: float = 0.0,
+) -> tf.data.Dataset:
+    """One `Example` for each array of impression indices, prepared ahead on the CPU."""
+    with tf.device("CPU"):
+        labels = tf.constant(split.label)
+
+    def prepare(step: tf.Tensor, chosen: tf.Tensor) -> Example:
+        batch, _ = draw_batch(config, split.log, chosen)
+        rows: dict[str, tf.Tensor] = {}
+        groups: dict[str, Fields] = {group: dict(getattr(batch, group)) for group in FIELD_GROUPS}
+        for number, (fields, name) in enumerate(_categorical(groups.values())):
+            ids = fields[name]
+            if id_dropout:
+                rate = id_dropout * (1 if name in ("user", "item") else _OTHER_DROPOUT)
+                ids = _forget(ids, rate, tf.stack([step, config.seed * 1000 + number]))
+            # Padding stays row 0.
+            rows[name], local = tf.unique(tf.pad(tf.reshape(ids, [-1]), [[1, 0]]))
+            fields[name] = tf.reshape(local[1:], tf.shape(ids))
+        return Example(batch._replace(**groups), rows, tf.cast(tf.gather(labels, chosen), "float32"))
+
+    indices = tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec([None], "int32"))
+    return indices.enumerate().map(prepare).prefetch(2)
+
+
+def _categorical(groups: Iterable[Fields]) -> Iterator[tuple[Fields, str]]:
+    for fields in groups:
+        yield from ((fields, name) for name in sorted(fields) if fields[name].dtype.is_integer)
+
+
+def _forget(ids: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
+    dropped = tf.random.stateless_uniform(tf.shape(ids), seed) < rate
+    return tf.where(dropped & tf.not_equal(ids, PADDING), UNKNOWN, ids)
+
+
+def in_order(count: int, size: int) -> Iterator[np.ndarray]:
+    for start in range(0, count, size):
+        yield np.arange(start, min(start + size, count), dtype=np.int32)

@@ -1,0 +1,127 @@
+"""The training loop: checks on validation, stops early and keeps the best checkpoint."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline import metrics
+from pipeline.config import Config
+from pipeline.errors import DinflowError
+from pipeline.manifest import Check
+from pipeline.trainer.batches import examples, in_order, shuffled_by_history
+from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.devices import choose_strategy
+from pipeline.trainer.learner import Learner, State
+from pipeline.trainer.models.ranker import X
+from pipeline.trainer.regularizer import example_counts
+from pipeline.trainer.training_data import Split, TrainingData
+
+log = logging.getLogger(__name__)
+_CHECKS_PER_EPOCH = 3
+_FEWEST_STEPS_PER_CHECK = 50
+_VALIDATION_BATCH = 2048
+
+
+@dataclass(frozen=True)
+class Fitted:
+    state: State
+    calibration: Calibration
+    checks: list[Check]
+    best: Check
+
+
+def batch_size(config: Config, impressions: int) -> int:
+    """The set size, or a power of two that gives an epoch a few hundred steps."""
+    suited = 2 ** round(math.log2(max(impressions, 1) / 400))
+    return config.training.batch_size or int(min(max(suited, 128), 2048))
+
+
+class Schedule:
+    """The batches of all epochs, each drawn afresh."""
+
+    def __init__(self, config: Config, split: Split, after: int, devices: int) -> None:
+        self.config, self.devices = config, devices
+        self.history_key = split.log.history_key.numpy()
+        wanted = split.log.time.numpy() > after
+        self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
+        self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
+        self.impressions = len(self.clicks) + self.kept_skips
+        self.steps_per_epoch = math.ceil(self.impressions / batch_size(config, self.impressions))
+
+    def __call__(self) -> Iterator[np.ndarray]:
+        random = np.random.default_rng(self.config.seed)
+        for _ in range(self.config.training.epochs):
+            chosen = np.zeros(len(self.history_key), bool)
+            chosen[self.clicks] = True
+            chosen[random.choice(self.skips, self.kept_skips, replace=False, shuffle=False)] = True
+            order = shuffled_by_history(np.flatnonzero(chosen), self.history_key, random)
+            yield from np.array_split(order.astype(np.int32), self.steps_per_epoch * self.devices)
+
+
+def new_learner(config: Config, data: TrainingData) -> Learner:
+    rows = {name: data.encoding.table_rows(name) for name in data.encoding.vocabularies}
+    counts = example_counts(config, data.train, rows) if config.training.regularization else None
+    return Learner(config, rows, choose_strategy(config.training), counts)
+
+
+class Validator:
+    def __init__(self, config: Config, learner: Learner, split: Split) -> None:
+        self.settings, self.learner, self.split = config.training, learner, split
+        count = len(split.label)
+        self.batches = math.ceil(count / _VALIDATION_BATCH)
+        dataset = examples(config, split, lambda: in_order(count, _VALIDATION_BATCH))
+        self.examples = iter(dataset.repeat())
+
+    def logits(self) -> np.ndarray:
+        return np.concatenate([self.learner.predict(self.examples) for _ in range(self.batches)])
+
+    def check(self, epoch: float, seconds: float, loss: float | None) -> tuple[Check, Calibration]:
+        logit, label = self.logits(), self.split.label
+        if not np.isfinite(logit).all():
+            raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
+        calibration = Calibration.for_sampling(self.settings.keep_negatives)
+        if self.settings.calibrate:
+            calibration = calibration.refitted(logit, label)
+        pooled = metrics.ScoreCounts.of(label, calibration.probability(logit))
+        gauc = metrics.gauc(self.split.user, label, logit).mean
+        check = Check(
+            epoch=epoch,
+            seconds=seconds,
+            train_loss=loss,
+            logloss=pooled.logloss,
+            auc=pooled.auc,
+            gauc=None if math.isnan(gauc) else gauc,
+        )
+        return check, calibration
+
+
+def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
+    """Trains on the impressions later than `after`."""
+    started, settings = time.perf_counter(), config.training
+    schedule = Schedule(config, data.train, after, learner.strategy.num_replicas_in_sync)
+    batches = iter(examples(config, data.train, schedule, settings.id_dropout))
+    validator = Validator(config, learner, data.validation)
+    per_epoch = schedule.steps_per_epoch
+    per_check = per_epoch / min(max(per_epoch // _FEWEST_STEPS_PER_CHECK, 1), _CHECKS_PER_EPOCH)
+    averaging = tf.constant(min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1, "float32")
+
+    checks: list[Check] = []
+    best, step = None, 0
+    while step < per_epoch * settings.epochs:
+        until = round((len(checks) + 1) * per_check)
+        loss = np.mean([float(learner.train_step(batches, averaging)) for _ in range(step, until)])
+        step = until
+        check, calibration = validator.check(step / per_epoch, time.perf_counter() - started, loss)
+        checks.append(check)
+        log.info("  %s", check)
+        if best is None or check.merit > best.best.merit:
+            best = Fitted(learner.state(), calibration, checks, check)
+        elif len(checks) - 1 - checks.index(best.best) >= settings.patience:
+            break
+    assert best is not None
+    return best

@@ -1,0 +1,52 @@
+"""What a model takes and gives."""
+
+from typing import NamedTuple
+
+from pipeline.trainer.layers.activations import Tensor
+
+AGE_BUCKETS = 20  # 0 stands for "no event"; then by powers of e, from a second to years
+
+
+class Batch(NamedTuple):
+    """Impressions that index into distinct histories, whose events index into distinct items.
+
+    Fields are embedding rows, [rows] or [rows, values], or scaled numbers. Events are sorted by
+    history, newest first, and none is padding.
+    """
+
+    item_fields: dict[str, Tensor]  # [items]: the fields that describe events
+    user_fields: dict[str, Tensor]  # [histories]
+    event_fields: dict[str, Tensor]  # [events]: the kind, if any
+    impression_fields: dict[str, Tensor]  # [impressions]: context and the other item fields
+    candidate: Tensor  # [impressions] -> items
+    history: Tensor  # [impressions] -> histories
+    idle: Tensor  # [impressions]: the age bucket of the newest event
+    history_length: Tensor  # [histories]
+    event_item: Tensor  # [events] -> items
+    event_history: Tensor  # [events] -> histories
+    event_age: Tensor  # [events]: the age bucket when the history's newest event happened
+    layout: "Pairs | SessionLayout"
+
+
+class Pairs(NamedTuple):
+    """Every impression with every event of its history."""
+
+    impression: Tensor  # [pairs] -> impressions
+    event: Tensor  # [pairs] -> events
+    age: Tensor  # [pairs]: the event's age bucket when the impression was shown
+
+
+class SessionLayout(NamedTuple):
+    """The real sessions of all histories. Slots and positions count from the newest."""
+
+    event_session: Tensor  # [events] -> sessions
+    event_position: Tensor  # [events]
+    real_events: Tensor  # [sessions, longest], boolean
+    slot: Tensor  # [sessions]: history * slots + the session's place in its history
+    real_sessions: Tensor  # [histories, slots], boolean
+    age: Tensor  # [impressions, slots]: the age bucket of each session's newest event
+
+
+class Prediction(NamedTuple):
+    logit: Tensor  # [impressions]
+    attention: dict[str, Tensor]  # [pairs] for base and DIN, [impressions, slots] for DSIN

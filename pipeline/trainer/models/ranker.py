@@ -1,0 +1,75 @@
+"""The whole network: embeddings, an interest, and the final MLP."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+from keras import ops
+
+from pipeline.config import Config
+from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.fields import embed, field_vectors
+from pipeline.trainer.layers.mlp import Mlp
+from pipeline.trainer.models.batch import AGE_BUCKETS, Batch, Prediction
+from pipeline.trainer.models.interests import DinInterest, DsinInterest, PooledInterest
+
+import os
+X = lambda k, d: type(d)(os.environ.get(k, d))
+_INTERESTS = {"base": PooledInterest, "din": DinInterest, "dsin": DsinInterest}
+_IDLE_WIDTH = 8
+
+
+def embedding_sizes(config: Config) -> dict[str, int]:
+    """The width of each embedding table. A kind is added to its event, so it is as wide."""
+    names = ["item", *(["user"] if config.model.user_id else [])]
+    names += [name for name, feature in config.features.items() if not feature.is_number]
+    sizes = {name: config.embedding_size(name) for name in names}
+    return sizes | ({"kind": config.event_width} if config.data.event_kinds else {})
+
+
+class Ranker(keras.Model):
+    """Gives each impression's logit.
+
+    The embedding tables are an argument, not weights: training passes only the rows that a batch
+    uses, so a step costs the same whatever their size.
+    """
+
+    def __init__(self, config: Config, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.settings = settings = config.model
+        width = config.event_width
+        self.interest = _INTERESTS[settings.kind](settings, width)
+        self.interest.build()
+        inputs = sum(size for name, size in embedding_sizes(config).items() if name != "kind")
+        inputs += 2 * sum(feature.is_number for feature in config.features.values())
+        inputs += self.interest.outputs * width * (1 + X("MATCH", 1))
+        if settings.event_age:
+            self.age = self.add_weight(shape=(AGE_BUCKETS, width), initializer="zeros", name="age")
+            self.idle = self.add_weight(
+                shape=(AGE_BUCKETS, _IDLE_WIDTH), initializer="random_normal", name="idle"
+            )
+            inputs += _IDLE_WIDTH
+        self.mlp = Mlp(settings.mlp, settings.activation, settings.dropout)
+        self.mlp.build((None, inputs))
+        self.built = True
+
+    def call(self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False) -> Prediction:
+        items = ops.concatenate(field_vectors(batch.item_fields, tables), axis=1)
+        candidates = ops.take(items, batch.candidate, axis=0)
+        events = sum(
+            field_vectors(batch.event_fields, tables), ops.take(items, batch.event_item, axis=0)
+        )
+        parts = [candidates, *field_vectors(batch.impression_fields, tables)]
+        if batch.user_fields:
+            users = ops.concatenate(field_vectors(batch.user_fields, tables), axis=1)
+            parts.append(ops.take(users, batch.history, axis=0))
+        if self.settings.event_age:
+            if X("RELAGE", 1):
+                events += embed(batch.event_age, self.age)
+            parts.append(embed(batch.idle, self.idle))
+        interests, attention = self.interest(candidates, events, batch, training=training)
+        parts += interests
+        if X("MATCH", 1):
+            parts += [interest * candidates for interest in interests]
+        joined = ops.concatenate([ops.cast(part, self.compute_dtype) for part in parts], axis=1)
+        return Prediction(ops.cast(self.mlp(joined, training=training), "float32"), attention)

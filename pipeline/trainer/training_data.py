@@ -1,0 +1,149 @@
+"""Loads Transform's output into memory, at some 40 bytes an impression and 25 an event."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from pipeline.config import Config
+from pipeline.records import CATALOG, TRAIN, VALIDATION, Clock
+from pipeline.trainer.encoded_log import EncodedLog, Fields
+from pipeline.trainer.encoding import Encoder, Encoding, append_rows
+from pipeline.transform.history import Sessions, content_keys, enumerate_runs
+from pipeline.transform.values import UNKNOWN, padded
+
+Records = dict[str, tf.RaggedTensor]
+_RECORDS_AT_ONCE = 4096
+
+
+class Split(NamedTuple):
+    log: EncodedLog
+    label: np.ndarray
+    user: np.ndarray  # a small number for each impression's raw user
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    encoding: Encoding
+    catalog: Fields
+    train: Split
+    validation: Split
+
+    def with_scalers(self, scalers: dict[str, np.ndarray]) -> Self:
+        """The same data, had Transform fitted these scalers."""
+
+        def rescaled(fields: Fields) -> Fields:
+            fields = dict(fields)
+            for name in fields.keys() & scalers.keys():
+                (mean, deviation), new = self.encoding.scalers[name], scalers[name]
+                fields[name] = (fields[name] * deviation + mean - new[0]) / new[1]
+            return fields
+
+        def split(old: Split) -> Split:
+            groups = ("item_fields", "user_fields", "context_fields")
+            fields = {group: rescaled(getattr(old.log, group)) for group in groups}
+            return old._replace(log=old.log._replace(**fields))
+
+        encoding = replace(self.encoding, scalers=scalers)
+        return type(self)(encoding, rescaled(self.catalog), split(self.train), split(self.validation))
+
+
+def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> TrainingData:
+    """Takes the folders of Transform's two outputs."""
+    output = tft.TFTransformOutput(graph_dir)
+    spec = output.transformed_feature_spec()
+    with tf.device("CPU"):
+        pages, train, validation = (
+            _read(f"{examples_dir}/Split-{split}/*", spec) for split in (CATALOG, TRAIN, VALIDATION)
+        )
+        numbers = [name for name, feature in config.features.items() if feature.is_number]
+        categories = config.features.keys() - numbers | {"item", "user"}
+        categories |= {"kind"} & {*config.event_fields}
+        encoding = Encoding(
+            vocabularies={name: _vocabulary_keys(output, name) for name in sorted(categories)},
+            scalers={name: pages[f"scaler/{name}"][0].numpy() for name in numbers},
+            catalog_keys=pages["key/catalog_item"].values.numpy(),
+            clock=Clock(*train["clock"][0].numpy().tolist()),
+        )
+        encoder = Encoder(config, encoding)
+        blank = {
+            name: tf.constant([float("nan") if feature.is_number else ""])
+            for name, feature in config.features_of("item").items()
+        }
+        catalog = append_rows(
+            encoder.encode(blank) | {"item": tf.constant([UNKNOWN])},
+            _fields(pages, "catalog/") | {"item": _dense(pages, "catalog_item")},
+        )
+        splits = (_split(config, records, encoder, catalog) for records in (train, validation))
+        return TrainingData(encoding, catalog, *splits)
+
+
+def _vocabulary_keys(output: tft.TFTransformOutput, name: str) -> np.ndarray:
+    tokens = tf.data.TFRecordDataset(output.vocabulary_file_by_name(name), "GZIP").batch(1 << 20)
+    return np.concatenate([content_keys(part).numpy() for part in tokens])
+
+
+def _read(pattern: str, spec: dict[str, Any]) -> Records:
+    files = sorted(tf.io.gfile.glob(pattern))
+    batches = tf.data.TFRecordDataset(files, "GZIP").batch(_RECORDS_AT_ONCE)
+    parts = [tf.io.parse_example(batch, spec) for batch in batches]
+    return {name: tf.concat([part.pop(name) for part in parts], axis=0) for name in spec}
+
+
+def _dense(records: Records, field: str) -> tf.Tensor:
+    values = records[field].values
+    values = values if values.dtype.is_floating else tf.cast(values, tf.int32)
+    if (lengths := records.get(f"lengths/{field}")) is None:
+        return values
+    owner, place = (tf.cast(index, tf.int64) for index in enumerate_runs(lengths.values))
+    return padded(values, owner, place, tf.size(lengths.values))
+
+
+def _fields(records: Records, prefix: str) -> Fields:
+    names = (name for name in records if name.startswith(prefix))
+    return {name.removeprefix(prefix): _dense(records, name) for name in names}
+
+
+def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) -> Split:
+    records = _in_stable_order(records)
+    event_fields = _fields(records, "event/")
+    kind = {"kind": event_fields.pop("kind")} if config.data.event_kinds else {}
+    if config.data.events_have_item:
+        items, event_item = catalog, encoder.catalog_rows(records["key/event/item"].values)
+    else:  # each event stands for an item of its own
+        items = append_rows(catalog, event_fields)
+        event_item = tf.range(len(catalog["item"]), len(items["item"]))
+    block = tf.cast(records["time"].value_rowids(), tf.int32)
+    first_event = tf.cast(records["event_time"].row_starts(), tf.int32)
+    user_id = {"user": _dense(records, "user")} if config.model.user_id else {}
+    log = EncodedLog(
+        item_fields=items,
+        user_fields=_fields(records, "user/") | user_id,
+        first_event=first_event,
+        event_item=event_item,
+        event_time=records["event_time"].values,
+        event_fields=kind,
+        sessions=Sessions.from_starts(records["session_start"].values > 0),
+        block=block,
+        item=encoder.catalog_rows(records["key/item"].values),
+        time=records["time"].values,
+        history_end=tf.gather(first_event, block) + _dense(records, "earlier_events"),
+        context_fields=_fields(records, "context/"),
+    )
+    user = tf.gather(tf.unique(records["key/user"].values).idx, block)
+    return Split(log, records["label"].values.numpy().astype(np.int8), user.numpy())
+
+
+def _in_stable_order(records: Records) -> Records:
+    """Sorts blocks, so that training does not depend on the order in which Beam wrote them."""
+    first = records["time"].row_starts()
+    keys = [tf.gather(records[name].values, first) for name in ("key/item", "time")]
+    order = np.lexsort([*keys, records["key/user"].values])
+    unused = ("catalog", "scaler/", "key/catalog", "lengths/catalog")
+    return {
+        name: tf.gather(records.pop(name), order)
+        for name in list(records)
+        if not name.startswith(unused)
+    }

@@ -1,0 +1,72 @@
+"""Carries a live model's weights and optimiser state into the next training, by id."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.config import Config
+from pipeline.config.values import to_milliseconds
+from pipeline.manifest import EXTRAS, Manifest
+from pipeline.trainer.encoding import Encoding, KeyIndex
+from pipeline.trainer.learner import INITIAL_ACCUMULATOR, State
+from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
+
+_STATE_FILE = "training_state.npz"
+_SHAPING_DATA_KEYS = {
+    "columns",
+    "positive",
+    "negatives",
+    "history_delay",
+    "max_events",
+    "session_gap",
+    "event_kinds",
+}
+
+
+def save_state(state: State, encoding: Encoding, model_dir: Path) -> None:
+    keys = {f"keys/{name}": keys for name, keys in encoding.vocabularies.items()}
+    scalers = {f"scaler/{name}": scaler for name, scaler in encoding.scalers.items()}
+    arrays: dict[str, Any] = state | keys | scalers
+    np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
+
+
+def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:
+    if _architecture(config) != _architecture(live.config):
+        return "the architecture has changed"
+    if trained_until <= live.trained_until:
+        return "the training split holds nothing newer than the live model has seen"
+    for period in set(config.data.exclude) - set(live.config.data.exclude):
+        if to_milliseconds(period.start, config.data.time_zone) <= live.trained_until:
+            return "the live model was trained on a period that is now excluded"
+    return None
+
+
+def _architecture(config: Config) -> dict[str, Any]:
+    """The settings that give the weights their shapes and their meaning."""
+    return config.model_dump(
+        include={
+            "model": True,
+            "features": True,
+            "data": _SHAPING_DATA_KEYS,
+            "training": {"keep_negatives"},
+        }
+    ) | {"event_fields": config.event_fields}
+
+
+def load_state(model_dir: str | Path, encoding: Encoding) -> tuple[State, dict[str, np.ndarray]]:
+    """The live state with its rows in the order of the new vocabularies, and the live scalers.
+
+    An id that is new starts from the unknown row, which is how the live model scores it.
+    """
+    with np.load(Path(model_dir, EXTRAS, _STATE_FILE)) as stored:
+        state = dict(stored)
+    for name, keys in encoding.vocabularies.items():
+        live_keys = state.pop(f"keys/{name}")
+        if f"table/{name}" in state:
+            known = KeyIndex(live_keys, FIRST_KNOWN, UNKNOWN)(keys).numpy()
+            rows = np.concatenate([[PADDING, UNKNOWN], known])
+            state[f"table/{name}"] = state[f"table/{name}"][rows]
+            accumulator = state[f"accumulator/{name}"] = state[f"accumulator/{name}"][rows]
+            accumulator[FIRST_KNOWN:][known == UNKNOWN] = INITIAL_ACCUMULATOR
+    return state, {name: state.pop(f"scaler/{name}") for name in encoding.scalers}
