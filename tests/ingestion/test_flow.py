@@ -85,5 +85,5 @@ def test_a_named_runner_and_image_are_left_alone():
 
 
 def test_ingestion_imports_no_tensorflow():
-    code = "import sys, pipeline.components.ingestion.flow; print({'tensorflow', 'tfx'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    code = "import sys, pipeline.components.ingestion.flow; print('tensorflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

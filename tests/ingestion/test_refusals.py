@@ -6,7 +6,8 @@ import gzip
 import pytest
 
 from pipeline.components.ingestion.probe import probe
-from pipeline.errors import DataError
+from pipeline.config import load_config
+from pipeline.errors import ConfigError, DataError
 from tests.ingestion.harness import HEADER, START, configure, run, write_csv
 
 TOP = b"user,item,time,label,x\n"
@@ -44,7 +45,7 @@ def test_the_probe_refuses(tmp_path, case):
     content, message, *feature = case
     (tmp_path / "log.csv").write_bytes(content)
     with pytest.raises(DataError, match=message):
-        probe(configure(str(tmp_path / "log.csv"), {"x": each for each in feature}))
+        probe(configure(str(tmp_path / "log.csv"), dict(zip("x", feature, strict=False))))
 
 
 @pytest.mark.parametrize(
@@ -102,3 +103,20 @@ def test_a_log_with_no_usable_row(tmp_path, user, message):
     log = write_csv(tmp_path / "log.csv", HEADER, [(user, "a", START, 1)])
     with pytest.raises(DataError, match=message):
         run(configure(log, exclude=[{"start": "2026-01-01", "end": "2026-01-02"}]))
+
+
+def test_a_json_record_with_other_keys_does_not_vanish(tmp_path):
+    good = '{"user": "u", "item": 1, "time": 1767225600, "label": true}'
+    (tmp_path / "log").write_text(f'{good}\r{{"other": 1}}\r')
+    summary = run(configure(str(tmp_path / "log"), max_bad_share=0.5)).summary
+    assert summary.sources["impressions"].set_aside == {"no user": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("name: a\nname: b", "line 2 repeats the key name"), ("seed: 2026-02-30", "out of range")],
+)
+def test_a_config_that_yaml_would_misread(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        load_config(tmp_path / "c.yaml")

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -24,7 +25,7 @@ def find_header(
 ) -> tuple[list[str], str, int]:
     """The column names, the separator and the number of lines before the first row.
 
-    The header is the first line that yields the most wanted columns, and then the most columns.
+    The header is the first line that yields the most wanted columns, and then the usual width.
     """
     lines = list(itertools.islice(io.StringIO(head, newline=""), _MAX_TITLE_LINES))
     splits = [
@@ -37,13 +38,12 @@ def find_header(
         is_named = list(map(plain, names)) == list(map(plain, header))
         return header, separator, number if is_named else 0
     needed = set(map(plain, wanted))
+    shapes = Counter((len(names), separator) for names, separator, _ in splits if len(names) > 1)
 
-    def fit(split: tuple[list[str], str, int]) -> tuple[int, bool, int]:
-        names, separator, number = split
-        found = len(needed & set(map(plain, names)))
-        # A separator inside the values must not outbid the header's own.
-        in_use = any(len(s[0]) == len(names) and s[1:] == (separator, number + 1) for s in splits)
-        return found, in_use and len(names) > 1, sum(bool(name.strip()) for name in names)
+    def fit(split: tuple[list[str], str, int]) -> tuple[int, int, bool]:
+        names, separator, _ = split
+        filled = sum(bool(name.strip()) for name in names) > len(names) / 2
+        return len(needed & set(map(plain, names))), shapes[len(names), separator], filled
 
     return max(splits, key=fit)
 

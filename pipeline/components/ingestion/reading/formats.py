@@ -27,11 +27,11 @@ def find_layout(path: str, source: Source, key: str, wanted: list[str]) -> Layou
         head = stream.read(HEAD_SIZE) + stream.readline(CHUNK_SIZE)
     if not head.strip():
         return None
-    if "\0" in head[:200]:
+    if "\0" in head[:4]:  # UTF-16 with no byte-order mark
         raise not_text(path, source.encoding, key)
     if re.match(r"\s*\[\s*[{\]]|\s*{\s*\n", head):
         raise DataError(f"{path} is one JSON document. Write JSON Lines: one object on each line.")
-    if head.lstrip().startswith("{"):
+    if re.match(r"\s*(.*\n)?{", head):
         return Layout(path, key, "json", find_keys(head), source.encoding)
     names, separator, lines = find_header(head, wanted, source.header)
     return Layout(path, key, "delimited", names, source.encoding, separator, lines)
@@ -43,7 +43,8 @@ def read_chunks(layout: Layout, size: int = CHUNK_SIZE) -> Iterator[pl.DataFrame
         texts = [name for name in layout.columns if chunk.schema[name] == pl.String]
         chunk = chunk.with_columns(pl.col(texts).str.strip_chars())
         chunk = chunk.with_columns(pl.when(pl.col(n) != "").then(pl.col(n)) for n in texts)
-        yield chunk.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        blank = pl.all_horizontal(pl.exclude(ROW).is_null())
+        yield chunk.filter(~blank) if layout.format == "delimited" else chunk
 
 
 def read_head(layout: Layout, size: int = HEAD_SIZE) -> pl.DataFrame:

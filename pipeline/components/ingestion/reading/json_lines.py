@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -12,7 +13,7 @@ from pipeline.errors import DataError
 
 
 def find_keys(head: str) -> list[str]:
-    return list({key: None for line in head.split("\n") for key in _record(line) or {}})
+    return list({key: None for line in re.split("[\r\n]", head) for key in _record(line) or {}})
 
 
 def read_json_lines(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.DataFrame]:
@@ -22,6 +23,8 @@ def read_json_lines(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.Da
     }
     first_row = 1
     while text := stream.read(size) + stream.readline():
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = pl.DataFrame({"line": pl.Series([text.removesuffix("\n")]).str.split("\n")[0]})
         lines = lines.with_columns(pl.int_range(first_row, first_row + len(lines)).alias(ROW))
         first_row += len(lines)
