@@ -1,0 +1,1 @@
+"""Writes a first config, from a log's own columns or from a preset."""

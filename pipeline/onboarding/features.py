@@ -1,0 +1,84 @@
+"""Proposes a feature for a column, or a reason to leave it out."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import polars as pl
+
+from pipeline.components.ingestion.reading.numbers import decimal_mark, parse_numbers
+from pipeline.components.ingestion.reading.rows import MAX_FIELD_BYTES
+from pipeline.config.features import check_feature_name
+from pipeline.onboarding.roles import holds_times
+from pipeline.onboarding.samples import LIST_SEPARATOR, words
+from pipeline.records import MAX_LIST_LENGTH
+
+_CODES = {"id", "code", "type", "level", "tag", "category", "cate", "cat", "brand", "zip", "status"}
+_CODES |= {"onehot", "customer", "group", "author", "seller", "shop", "store"}
+_AMOUNTS = {"price", "num", "count", "cnt", "days", "duration", "amount", "width", "height"}
+_TIMES = {"date", "dt", "timestamp", "ts", "hourmin"}
+_MAX_CODES = 50  # more distinct whole numbers than this are amounts, unless named as codes
+_MIN_REPEATED = 20
+
+
+def describe(values: pl.Series) -> dict[str, Any] | str:
+    """A feature's settings, all but its owner; or why the column is of no use."""
+    present, name = values.drop_nulls(), set(words(values.name))
+    if values.n_unique() < 2:
+        return "it never changes"
+    is_code = bool(name & _CODES)
+    numbers = parse_numbers(present, decimal_mark(present))
+    is_numeric = not numbers.has_nulls()
+    could_be_time = not is_numeric or bool(name & {"time", "at"})
+    if name & _TIMES or (could_be_time and holds_times(present)):
+        return "it is a date or a time, whose later values training never sees"
+    if is_numeric and not is_code:
+        fractional = (numbers.drop_nans() % 1 != 0).any()
+        if fractional or name & _AMOUNTS or present.n_unique() > _MAX_CODES:
+            return {"type": "number"}
+    if (present.str.len_bytes() > MAX_FIELD_BYTES).any():
+        return "it is free text"
+    if separator := _separator(present):
+        too_long = (present.str.count_matches(separator, literal=True) >= MAX_LIST_LENGTH).any()
+        return (
+            f"its lists exceed {MAX_LIST_LENGTH} values" if too_long else {"separator": separator}
+        )
+    if len(present) >= _MIN_REPEATED and present.n_unique() > 0.9 * len(present):
+        return "nearly every row has its own value"
+    return {}
+
+
+def _separator(values: pl.Series) -> str | None:
+    """A mark between values that come again in other company."""
+    distinct = values.unique()
+    if distinct.str.contains(r"^[\[(].*[\])]$").any():  # ranges such as [10,100)
+        distinct = distinct.filter(distinct.str.contains(LIST_SEPARATOR, literal=True))
+    for mark in (LIST_SEPARATOR, ",", ";"):
+        lists = distinct.filter(distinct.str.contains(mark, literal=True))
+        if len(lists) > 0.02 * len(distinct):
+            parts = lists.str.split(mark).explode()
+            if mark == LIST_SEPARATOR or parts.n_unique() < len(parts) / 2 - 1:
+                return mark
+    return None
+
+
+def stays_with(values: pl.Series, ids: pl.Series) -> bool:
+    """Whether an id that comes again comes with the same value."""
+    rows = pl.DataFrame({"id": ids, "value": values}).drop_nulls()
+    groups = rows.group_by("id").agg(pl.len(), pl.col("value").n_unique()).filter(pl.col("len") > 1)
+    return len(groups) >= _MIN_REPEATED and (groups["value"] > 1).sum() <= 0.01 * len(groups)
+
+
+def feature_name(column: str, owner: str, taken: Collection[str]) -> str:
+    """A valid name that no other feature has."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", column).strip("_")
+    numbered = (f"{owner}_{name or 'feature'}_{n}" for n in range(2, len(taken) + 3))
+    choices = [name, f"{owner}_{name or 'feature'}", *numbered]
+    return next(name for name in choices if name not in taken and _is_valid(name))
+
+
+def _is_valid(name: str) -> bool:
+    try:
+        return not check_feature_name(name).startswith("history_")
+    except ValueError:
+        return False

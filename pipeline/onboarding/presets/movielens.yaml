@@ -1,0 +1,10 @@
+# MovieLens, in the CSV layout of ml-20m and later.
+name: movielens
+data:
+  impressions: <ratings.csv*>
+  items: <movies.csv*>
+  columns: {user: userId, item: movieId, time: timestamp, label: rating}
+  positive: {at_least: 4}
+features:
+  genres: {of: item, separator: "|"}
+model: {kind: din}
