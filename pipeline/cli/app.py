@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from pipeline.cli import check, demo, query, run, score, serve, versions
+from pipeline.cli import check, demo, init, query, run, score, serve, versions
 from pipeline.cli.terminal import progress_console
 from pipeline.errors import DinflowError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    init.init,
     check.check,
     run.run,
     score.score,

@@ -25,7 +25,9 @@ def versions(config_file: ConfigFile, as_json: AsJson = False) -> None:
     if not listed:
         result_console.print(f"Nothing is pushed yet. Run `dinflow run {config_file}`.")
         return
-    table = Table("Version", "State", "Pushed (UTC)", "Model", "Data until", "GAUC", "Log loss", box=None)
+    table = Table(
+        "Version", "State", "Pushed (UTC)", "Model", "Data until", "GAUC", "Log loss", box=None
+    )
     for each in listed:
         details = ["not pushed by dinflow"]
         if "test" in each:

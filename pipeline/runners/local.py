@@ -1,5 +1,6 @@
 """Runs the pipeline on this machine. TFX is imported only once there is work for it."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -60,6 +61,22 @@ def unchanged(config: Config, fingerprint: str) -> Outcome | None:
 def run_components(config: Config, fingerprint: str, until: str | None = None) -> "dict[str, Step]":
     """Runs the pipeline under LocalDagRunner. The caller holds the lock."""
     log.info("Loading TensorFlow and TFX")
+    with _rare_collections():
+        return _run_components(config, fingerprint, until)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The frameworks make millions of objects, and Python's collector keeps walking them all."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _run_components(config: Config, fingerprint: str, until: str | None) -> "dict[str, Step]":
     from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
     from pipeline.components import lineage

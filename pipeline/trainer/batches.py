@@ -62,9 +62,13 @@ def examples(
             # Padding stays row 0.
             rows[name], local = tf.unique(tf.pad(tf.reshape(ids, [-1]), [[1, 0]]))
             fields[name] = tf.reshape(local[1:], tf.shape(ids))
-        return Example(batch._replace(**groups), rows, tf.cast(tf.gather(labels, chosen), "float32"))
+        return Example(
+            batch._replace(**groups), rows, tf.cast(tf.gather(labels, chosen), "float32")
+        )
 
-    indices = tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec([None], "int32"))
+    indices = tf.data.Dataset.from_generator(
+        batches, output_signature=tf.TensorSpec([None], "int32")
+    )
     return indices.enumerate().map(prepare).prefetch(2)
 
 

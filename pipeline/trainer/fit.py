@@ -108,7 +108,9 @@ def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -
     validator = Validator(config, learner, data.validation)
     per_epoch = schedule.steps_per_epoch
     per_check = per_epoch / min(max(per_epoch // _FEWEST_STEPS_PER_CHECK, 1), _CHECKS_PER_EPOCH)
-    averaging = tf.constant(min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1, "float32")
+    averaging = tf.constant(
+        min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1, "float32"
+    )
 
     checks: list[Check] = []
     best, step = None, 0

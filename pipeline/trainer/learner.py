@@ -42,7 +42,11 @@ class Learner:
             for name, width in embedding_sizes(config).items():
                 shape = (table_rows[name], width)
                 initial = random.standard_normal(shape, np.float32)
-                self.tables[name] = tf.Variable(initial * _INITIAL_DEVIATION * (X("IDINIT", 1.0) if name in ("user", "item") else 1))
+                self.tables[name] = tf.Variable(
+                    initial
+                    * _INITIAL_DEVIATION
+                    * (X("IDINIT", 1.0) if name in ("user", "item") else 1)
+                )
                 self.accumulators[name] = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
             self.dense = [weight.value for weight in self.ranker.trainable_weights]
             self.momenta = [tf.Variable(tf.zeros_like(weight)) for weight in self.dense]
@@ -53,7 +57,9 @@ class Learner:
     @tf.function(autograph=False)
     def train_step(self, examples: Iterator[Example], averaging: tf.Tensor) -> tf.Tensor:
         """Learns from one example on each device, and returns the mean loss."""
-        shares = self.strategy.experimental_distribute_values_from_function(lambda _: next(examples))
+        shares = self.strategy.experimental_distribute_values_from_function(
+            lambda _: next(examples)
+        )
         loss = self.strategy.run(self._learn, args=(shares, averaging))
         return self.strategy.reduce("MEAN", loss, axis=None)
 

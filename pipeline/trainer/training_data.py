@@ -12,10 +12,12 @@ from pipeline.records import CATALOG, TRAIN, VALIDATION, Clock
 from pipeline.trainer.encoded_log import EncodedLog, Fields
 from pipeline.trainer.encoding import Encoder, Encoding, append_rows
 from pipeline.transform.history import Sessions, content_keys, enumerate_runs
-from pipeline.transform.values import UNKNOWN, padded
+from pipeline.transform.preprocessing import VOCABULARY
+from pipeline.transform.values import FIRST_KNOWN, UNKNOWN, padded
 
 Records = dict[str, tf.RaggedTensor]
 _RECORDS_AT_ONCE = 4096
+_ENCODED = ("user", "catalog", "context/", "event/")
 
 
 class Split(NamedTuple):
@@ -47,7 +49,9 @@ class TrainingData:
             return old._replace(log=old.log._replace(**fields))
 
         encoding = replace(self.encoding, scalers=scalers)
-        return type(self)(encoding, rescaled(self.catalog), split(self.train), split(self.validation))
+        return type(self)(
+            encoding, rescaled(self.catalog), split(self.train), split(self.validation)
+        )
 
 
 def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> TrainingData:
@@ -55,14 +59,14 @@ def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> Tra
     output = tft.TFTransformOutput(graph_dir)
     spec = output.transformed_feature_spec()
     with tf.device("CPU"):
+        vocabularies, rows = _vocabularies(output, config)
         pages, train, validation = (
-            _read(f"{examples_dir}/Split-{split}/*", spec) for split in (CATALOG, TRAIN, VALIDATION)
+            _read(f"{examples_dir}/Split-{split}/*", spec, rows)
+            for split in (CATALOG, TRAIN, VALIDATION)
         )
         numbers = [name for name, feature in config.features.items() if feature.is_number]
-        categories = config.features.keys() - numbers | {"item", "user"}
-        categories |= {"kind"} & {*config.event_fields}
         encoding = Encoding(
-            vocabularies={name: _vocabulary_keys(output, name) for name in sorted(categories)},
+            vocabularies=vocabularies,
             scalers={name: pages[f"scaler/{name}"][0].numpy() for name in numbers},
             catalog_keys=pages["key/catalog_item"].values.numpy(),
             clock=Clock(*train["clock"][0].numpy().tolist()),
@@ -80,21 +84,37 @@ def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> Tra
         return TrainingData(encoding, catalog, *splits)
 
 
-def _vocabulary_keys(output: tft.TFTransformOutput, name: str) -> np.ndarray:
-    tokens = tf.data.TFRecordDataset(output.vocabulary_file_by_name(name), "GZIP").batch(1 << 20)
-    return np.concatenate([content_keys(part).numpy() for part in tokens])
+def _vocabularies(
+    output: tft.TFTransformOutput, config: Config
+) -> tuple[dict[str, np.ndarray], tf.Tensor]:
+    """Each feature's keys, commonest first, and the embedding row for each place plus one."""
+    parts = tf.data.TFRecordDataset(output.vocabulary_file_by_name(VOCABULARY), "GZIP")
+    tokens = tf.concat(list(parts.batch(1 << 20)), axis=0)
+    names = ["item", "user", *({"kind"} & {*config.event_fields})]
+    names += [name for name, feature in config.features.items() if not feature.is_number]
+    keys, rows = {}, np.full(len(tokens) + 1, UNKNOWN, np.int32)
+    for name in names:
+        prefix = f"{name}/"
+        places = np.flatnonzero(tf.strings.substr(tokens, 0, len(prefix)) == prefix)
+        values = tf.strings.substr(tf.gather(tokens, places), len(prefix), -1)
+        keys[name] = content_keys(values).numpy()
+        rows[places + 1] = FIRST_KNOWN + np.arange(len(places))
+    return keys, tf.constant(rows)
 
 
-def _read(pattern: str, spec: dict[str, Any]) -> Records:
+def _read(pattern: str, spec: dict[str, Any], rows: tf.Tensor) -> Records:
     files = sorted(tf.io.gfile.glob(pattern))
     batches = tf.data.TFRecordDataset(files, "GZIP").batch(_RECORDS_AT_ONCE)
     parts = [tf.io.parse_example(batch, spec) for batch in batches]
-    return {name: tf.concat([part.pop(name) for part in parts], axis=0) for name in spec}
+    records = {name: tf.concat([part.pop(name) for part in parts], axis=0) for name in spec}
+    for name, field in records.items():
+        if name.startswith(_ENCODED) and field.dtype.is_integer:
+            records[name] = field.with_values(tf.gather(rows, field.values + 1))
+    return records
 
 
 def _dense(records: Records, field: str) -> tf.Tensor:
     values = records[field].values
-    values = values if values.dtype.is_floating else tf.cast(values, tf.int32)
     if (lengths := records.get(f"lengths/{field}")) is None:
         return values
     owner, place = (tf.cast(index, tf.int64) for index in enumerate_runs(lengths.values))
@@ -117,6 +137,7 @@ def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) 
         event_item = tf.range(len(catalog["item"]), len(items["item"]))
     block = tf.cast(records["time"].value_rowids(), tf.int32)
     first_event = tf.cast(records["event_time"].row_starts(), tf.int32)
+    earlier = tf.cast(records["earlier_events"].values, tf.int32)
     user_id = {"user": _dense(records, "user")} if config.model.user_id else {}
     log = EncodedLog(
         item_fields=items,
@@ -129,7 +150,7 @@ def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) 
         block=block,
         item=encoder.catalog_rows(records["key/item"].values),
         time=records["time"].values,
-        history_end=tf.gather(first_event, block) + _dense(records, "earlier_events"),
+        history_end=tf.gather(first_event, block) + earlier,
         context_fields=_fields(records, "context/"),
     )
     user = tf.gather(tf.unique(records["key/user"].values).idx, block)

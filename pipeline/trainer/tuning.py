@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 
 class _Search(BaseTuner):
-    def run_trial(self, trial: keras_tuner.engine.trial.Trial, config: Config, data: TrainingData) -> float:
+    def run_trial(
+        self, trial: keras_tuner.engine.trial.Trial, config: Config, data: TrainingData
+    ) -> float:
         assert config.tuning
         settings = config.tuning.settings(trial.hyperparameters.values)
         log.info("  Trying %s", ", ".join(f"{key}: {value}" for key, value in settings.items()))

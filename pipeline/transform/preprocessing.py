@@ -4,7 +4,7 @@ It sees training blocks and catalogue pages. Item features are analysed and enco
 item, in the pages; blocks name an item by its key. Every value is weighted by the impressions or
 counted events that it stands for, so no count depends on the size of blocks.
 
-A multi-valued field comes out as its tokens' embedding rows, with `lengths/<field>` beside it.
+A multi-valued field comes out as all its tokens, with `lengths/<field>` beside it.
 """
 
 from typing import Any
@@ -15,10 +15,11 @@ import tensorflow_transform as tft
 from pipeline.config import Config
 from pipeline.records import Clock
 from pipeline.transform import history
-from pipeline.transform.values import FIRST_KNOWN, scale, split_values, squash
+from pipeline.transform.values import scale, split_values, squash
 
 Records = dict[str, tf.RaggedTensor]
 Weighted = dict[str, tuple[tf.RaggedTensor, tf.Tensor]]  # by field: its values and their weights
+VOCABULARY = "tokens"
 _SMALLEST_DEVIATION = 1e-4
 
 
@@ -28,13 +29,9 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
     outputs |= {name: inputs[name] for name in ("event_time", "time", "label", "clock")}
     for field in inputs.keys() & {"user", "item", "catalog_item", "event/item"}:
         outputs[f"key/{field}"] = _like(inputs[field], history.content_keys(inputs[field].values))
-    for name, uses in _uses(inputs).items():
-        feature = config.features.get(name)
-        if feature and feature.is_number:
-            outputs |= _scaled(name, uses)
-        else:
-            outputs |= _indexed(name, uses, feature and feature.separator, config.model.min_count)
-    return outputs
+    fields = _weighted_fields(inputs)
+    numbers = {name: fields.pop(name) for name in list(fields) if inputs[name].dtype.is_floating}
+    return outputs | _indexed(fields, config) | (_scaled(numbers) if numbers else {})
 
 
 # RaggedTensor's own methods add many checking ops, and tf.Transform's fixed cost grows with each.
@@ -61,8 +58,12 @@ def _histories(inputs: Records, config: Config) -> Records:
     }
 
 
-def _uses(inputs: Records) -> dict[str, Weighted]:
-    """For each id and feature, the record fields that hold it."""
+def feature_of(field: str) -> str:
+    """The id or feature that a record field holds."""
+    return "item" if field == "catalog_item" else field.rpartition("/")[2]
+
+
+def _weighted_fields(inputs: Records) -> Weighted:
     impressions = inputs["time"]
     weights = {
         "user": tf.gather(impressions.row_lengths(), _record_of_each(inputs["user"])),
@@ -70,64 +71,68 @@ def _uses(inputs: Records) -> dict[str, Weighted]:
         "catalog": inputs["catalog_count"].values,
         "event": inputs["event_counted"].values,
     }
-    uses: dict[str, Weighted] = {
-        "item": {"catalog_item": (inputs["catalog_item"], weights["catalog"])},
-        "user": {"user": (inputs["user"], weights["user"])},
-    }
-    for field in sorted(inputs):
-        owner, _, name = field.partition("/")
-        if name and name != "item":
-            uses.setdefault(name, {})[field] = (inputs[field], weights[owner])
-    return uses
+    owners = {name: name.partition("/")[0] for name in sorted(inputs) if "/" in name}
+    owners.pop("event/item", None)  # counted in the catalogue
+    owners |= {"user": "user", "catalog_item": "catalog"}
+    return {field: (inputs[field], weights[owner]) for field, owner in owners.items()}
 
 
-def _indexed(name: str, uses: Weighted, separator: str | None, min_count: int) -> Records:
-    """Builds one vocabulary, and gives each field's embedding rows."""
-    outputs, tokens, counts = {}, {}, []
-    for field, (values, weights) in uses.items():
-        tokens[field] = values
-        if separator:
+def _indexed(fields: Weighted, config: Config) -> Records:
+    """Gives each token's place in the vocabulary, or -1.
+
+    All features share one analyser, as each costs seconds of Beam set-up: its tokens are
+    `<feature>/<value>`.
+    """
+    outputs, tokens, texts, counts = {}, {}, [], []
+    for field, (values, weights) in fields.items():
+        name = feature_of(field)
+        if name in config.features and (separator := config.features[name].separator):
             split = split_values(values.values, separator)
             weights = tf.gather(weights, split.field)
             starts = history.lower_bound(split.field, tf.range(values.row_splits[-1] + 1))
             starts = tf.cast(starts, tf.int64)
             outputs[f"lengths/{field}"] = _like(values, starts[1:] - starts[:-1])
             record_starts = tf.gather(starts, values.row_splits)
-            tokens[field] = tf.RaggedTensor.from_row_splits(split.text, record_starts, validate=False)
+            values = tf.RaggedTensor.from_row_splits(split.text, record_starts, validate=False)
+        if name == "item":  # its count is already a total, so the rare ones need not reach Beam
+            weights *= tf.cast(weights >= config.model.min_count, tf.int64)
+        tokens[field] = values
+        texts.append(f"{name}/" + values.values)
         counts.append(weights)
 
-    text, count = tf.concat([t.values for t in tokens.values()], 0), tf.concat(counts, 0)
-    # An item's count is already its total, so the rare ones need not reach Beam at all.
-    counted = tf.where(count >= (min_count if name == "item" else 1))[:, 0]
+    text, count = tf.concat(texts, axis=0), tf.concat(counts, axis=0)
+    counted = tf.where(count)[:, 0]
     vocabulary = tft.vocabulary(
         tf.gather(text, counted),
         weights=tf.cast(tf.gather(count, counted), tf.float32),
-        frequency_threshold=min_count,
-        vocab_filename=name,
+        frequency_threshold=config.model.min_count,
+        vocab_filename=VOCABULARY,
         file_format="tfrecord_gzip",  # the text format drops ids that hold a line break
     )
     place = tft.apply_vocabulary(text, vocabulary, default_value=-1, file_format="tfrecord_gzip")
-    rows = tf.split(place + FIRST_KNOWN, tf.stack(list(map(tf.size, counts))), num=len(counts))
-    return outputs | {field: _like(tokens[field], r) for field, r in zip(tokens, rows, strict=True)}
+    parts = tf.split(place, tf.stack(list(map(tf.size, counts))), num=len(counts))
+    return outputs | {f: _like(tokens[f], part) for f, part in zip(tokens, parts, strict=True)}
 
 
-def _scaled(name: str, uses: Weighted) -> Records:
-    """Fits one scaler. Every record also carries it, for the Trainer to read."""
-    [(field, (values, weights))] = uses.items()
-    squashed = tf.cast(squash(values.values), tf.float64)
-    present = tf.where(tf.math.is_finite(squashed))[:, 0]
-    x, w = tf.gather(squashed, present), tf.cast(tf.gather(weights, present), tf.float64)
-    sums = tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1)
-    totals = tft.sum(sums[None], reduce_instance_dims=False)
+def _scaled(fields: Weighted) -> Records:
+    """Fits the scalers. Every record also carries them, for the Trainer to read."""
+    sums = []
+    for values, weights in fields.values():
+        squashed = tf.cast(squash(values.values), tf.float64)
+        present = tf.where(tf.math.is_finite(squashed))[:, 0]
+        x, w = tf.gather(squashed, present), tf.cast(tf.gather(weights, present), tf.float64)
+        sums.append(tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1))
+    totals = tft.sum(tf.stack(sums, axis=1)[None], reduce_instance_dims=False)
     mean, mean_square = tf.unstack(tf.math.divide_no_nan(totals[1:], totals[0]), 2)
     deviation = tf.sqrt(tf.maximum(mean_square - mean * mean, 0))
     deviation = tf.where(deviation > _SMALLEST_DEVIATION, deviation, tf.ones_like(deviation))
-    scaler = tf.cast(tf.stack([mean, deviation]), tf.float32)
-    records = tf.size(values.row_splits, tf.int64) - 1
-    repeated = tf.tile(scaler, records[None])
-    return {
-        field: _like(values, scale(values.values, scaler)),
-        f"scaler/{name}": tf.RaggedTensor.from_row_splits(
-            repeated, 2 * tf.range(records + 1), validate=False
-        ),
-    }
+    scalers = tf.unstack(tf.cast(tf.stack([mean, deviation], axis=1), tf.float32), len(fields))
+
+    outputs = {}
+    for (field, (values, _)), scaler in zip(fields.items(), scalers, strict=True):
+        records = tf.size(values.row_splits, tf.int64) - 1
+        outputs[field] = _like(values, scale(values.values, scaler))
+        outputs[f"scaler/{feature_of(field)}"] = tf.RaggedTensor.from_row_splits(
+            tf.tile(scaler, records[None]), 2 * tf.range(records + 1), validate=False
+        )
+    return outputs

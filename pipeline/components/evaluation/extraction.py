@@ -88,7 +88,9 @@ class _Score(beam.DoFn):
         if parts:
             table = pl.concat(parts)
             if self.catalog is not None:
-                table = table.join(self.catalog, left_on="item", right_on="catalog_item", how="left")
+                table = table.join(
+                    self.catalog, left_on="item", right_on="catalog_item", how="left"
+                )
             yield _pack(table.drop("item"))
 
 
@@ -137,7 +139,9 @@ def _extracts(
                 ),
                 USERS_KEY: rows["user"].to_numpy(),
                 tfma.LABELS_KEY: rows["label"].to_numpy(),
-                tfma.PREDICTIONS_KEY: {m: rows[m].to_numpy() for m in (CANDIDATE, LIVE) if m in rows},
+                tfma.PREDICTIONS_KEY: {
+                    m: rows[m].to_numpy() for m in (CANDIDATE, LIVE) if m in rows
+                },
             }
 
 

@@ -23,7 +23,9 @@ class LocalActivation(keras.layers.Layer):
         self.rest = Mlp(widths, activation, first_layer=False)
 
     def build(self, queries_shape: tuple[int | None, int]) -> None:
-        self.kernel = self.add_weight(shape=(4 * queries_shape[-1], self.first_width), name="kernel")
+        self.kernel = self.add_weight(
+            shape=(4 * queries_shape[-1], self.first_width), name="kernel"
+        )
         self.bias = self.add_weight(shape=(self.first_width,), initializer="zeros", name="bias")
         self.rest.build((None, self.first_width))
 

@@ -38,7 +38,9 @@ class SessionActivation(keras.layers.Layer):
         if self.mlp:
             pair_query = ops.repeat(ops.arange(ops.shape(queries)[0], dtype="int32"), sessions)
             pair_event = ops.reshape(history[:, None] * sessions + ops.arange(sessions), (-1,))
-            logits, _ = self.mlp(queries, ops.reshape(interests, (-1, width)), pair_query, pair_event)
+            logits, _ = self.mlp(
+                queries, ops.reshape(interests, (-1, width)), pair_query, pair_event
+            )
             logits = ops.reshape(logits, (-1, sessions))
         else:
             projected = ops.matmul(queries, ops.transpose(self.kernel))

@@ -113,7 +113,11 @@ class DsinInterest(Interest):
         interests, attention = [], {}
         named = {"attention": states, "evolved_attention": evolved}
         for index, (unit, name) in enumerate(zip(self.units, named, strict=False)):
-            bias = ops.take(self.age_bias[index] * 5, layout.age) if self.settings.event_age else 0.0
-            interest, attention[name] = unit(candidates, named[name], batch.history, real, bias=bias)
+            bias = (
+                ops.take(self.age_bias[index] * 5, layout.age) if self.settings.event_age else 0.0
+            )
+            interest, attention[name] = unit(
+                candidates, named[name], batch.history, real, bias=bias
+            )
             interests.append(interest)
         return interests, attention

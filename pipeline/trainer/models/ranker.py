@@ -14,6 +14,7 @@ from pipeline.trainer.models.batch import AGE_BUCKETS, Batch, Prediction
 from pipeline.trainer.models.interests import DinInterest, DsinInterest, PooledInterest
 
 import os
+
 X = lambda k, d: type(d)(os.environ.get(k, d))
 _INTERESTS = {"base": PooledInterest, "din": DinInterest, "dsin": DsinInterest}
 _IDLE_WIDTH = 8
@@ -53,7 +54,9 @@ class Ranker(keras.Model):
         self.mlp.build((None, inputs))
         self.built = True
 
-    def call(self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False) -> Prediction:
+    def call(
+        self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False
+    ) -> Prediction:
         items = ops.concatenate(field_vectors(batch.item_fields, tables), axis=1)
         candidates = ops.take(items, batch.candidate, axis=0)
         events = sum(
