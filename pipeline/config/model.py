@@ -93,6 +93,10 @@ class Training(Section):
     """Continues from the live model when the log has grown."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """`auto` takes a GPU when there is one; `gpu` demands one."""
+    gpus: int = Field(1, ge=1, le=64)
+    """How many GPUs to spread each batch over."""
+    mixed_precision: bool = False
+    """Multiplies the MLPs' matrices in bfloat16. The exported model stays in float32."""
 
 
 class Tuning(Section):

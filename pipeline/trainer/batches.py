@@ -8,13 +8,14 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.trainer.encoded_log import Fields, draw_batch
-from pipeline.trainer.models.batch import Batch
+from pipeline.trainer.models.batch import Batch, Pairs
 from pipeline.trainer.training_data import Split
 from pipeline.transform.values import PADDING, UNKNOWN
 from pipeline.trainer.models.ranker import X
 
 # At most this many impressions travel with one history, so that a batch mixes many users.
 GROUP_SIZE = X("GROUP", 16)
+_SIZES_PER_OCTAVE = 8
 FIELD_GROUPS = ("item_fields", "user_fields", "event_fields", "impression_fields")
 _OTHER_DROPOUT = 0.1  # of the id dropout, for features: enough to train their unknown rows
 
@@ -45,6 +46,7 @@ def examples(
     split: Split,
     batches: Callable[[], Iterable[np.ndarray]],
     id_dropout: float = 0.0,
+    few_shapes: bool = False,
 ) -> tf.data.Dataset:
     """One `Example` for each array of impression indices, prepared ahead on the CPU."""
     with tf.device("CPU"):
@@ -52,6 +54,8 @@ def examples(
 
     def prepare(step: tf.Tensor, chosen: tf.Tensor) -> Example:
         batch, _ = draw_batch(config, split.log, chosen)
+        if few_shapes and isinstance(batch.layout, Pairs):
+            batch = batch._replace(layout=_rounded_up(batch.layout))
         rows: dict[str, tf.Tensor] = {}
         groups: dict[str, Fields] = {group: dict(getattr(batch, group)) for group in FIELD_GROUPS}
         for number, (fields, name) in enumerate(_categorical(groups.values())):
@@ -70,6 +74,14 @@ def examples(
         batches, output_signature=tf.TensorSpec([None], "int32")
     )
     return indices.enumerate().map(prepare).prefetch(2)
+
+
+def _rounded_up(pairs: Pairs) -> Pairs:
+    """Pads to one of a few sizes, since XLA compiles anew for each."""
+    count = tf.size(pairs.real)
+    octave = tf.floor(tf.math.log(tf.cast(count + 1, tf.float32)) / np.log(2))
+    step = tf.maximum(tf.cast(2**octave, tf.int32) // _SIZES_PER_OCTAVE, 1024)
+    return Pairs(*(tf.pad(values, [[0, -count % step]]) for values in pairs))
 
 
 def _categorical(groups: Iterable[Fields]) -> Iterator[tuple[Fields, str]]:

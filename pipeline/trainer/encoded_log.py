@@ -106,7 +106,8 @@ def _pairs(
     events = tf.gather(end - 1, event_history) - place
     impression, event = pair_up(lengths, history)
     age = tf.gather(time, impression) - tf.gather(tf.gather(log.event_time, events), event)
-    return events, event_history, lengths, Pairs(impression, event, age_bucket(age))
+    pairs = Pairs(impression, event, age_bucket(age), tf.ones_like(event, tf.bool))
+    return events, event_history, lengths, pairs
 
 
 def _sessions(

@@ -2,9 +2,11 @@
 
 import logging
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +17,7 @@ from pipeline.errors import DinflowError
 from pipeline.manifest import Check
 from pipeline.trainer.batches import examples, in_order, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
-from pipeline.trainer.devices import choose_strategy
+from pipeline.trainer.devices import choose_strategy, keeping_freed_memory, on_cpu
 from pipeline.trainer.learner import Learner, State
 from pipeline.trainer.models.ranker import X
 from pipeline.trainer.regularizer import example_counts
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 _CHECKS_PER_EPOCH = 3
 _FEWEST_STEPS_PER_CHECK = 50
 _VALIDATION_BATCH = 2048
+_WORTH_COMPILING = 100_000  # impressions in an epoch
 
 
 @dataclass(frozen=True)
@@ -100,23 +103,35 @@ class Validator:
         return check, calibration
 
 
+def training_steps(
+    config: Config, data: TrainingData, learner: Learner, schedule: Schedule, averaging: float
+) -> Iterator[float]:
+    """Takes one step for each loss drawn from it."""
+    fused = schedule.impressions >= _WORTH_COMPILING and on_cpu(learner.strategy)
+    if fused:
+        learner.fuse()
+    batches = iter(examples(config, data.train, schedule, config.training.id_dropout, fused))
+    rate = tf.constant(averaging, tf.float32)
+    while True:
+        yield float(learner.train_step(batches, rate))
+
+
+@keeping_freed_memory()
 def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
     """Trains on the impressions later than `after`."""
     started, settings = time.perf_counter(), config.training
     schedule = Schedule(config, data.train, after, learner.strategy.num_replicas_in_sync)
-    batches = iter(examples(config, data.train, schedule, settings.id_dropout))
     validator = Validator(config, learner, data.validation)
     per_epoch = schedule.steps_per_epoch
     per_check = per_epoch / min(max(per_epoch // _FEWEST_STEPS_PER_CHECK, 1), _CHECKS_PER_EPOCH)
-    averaging = tf.constant(
-        min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1, "float32"
-    )
+    averaging = min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1
+    losses = training_steps(config, data, learner, schedule, averaging)
 
     checks: list[Check] = []
     best, step = None, 0
     while step < per_epoch * settings.epochs:
         until = round((len(checks) + 1) * per_check)
-        loss = np.mean([float(learner.train_step(batches, averaging)) for _ in range(step, until)])
+        loss = statistics.fmean(islice(losses, until - step))
         step = until
         check, calibration = validator.check(step / per_epoch, time.perf_counter() - started, loss)
         checks.append(check)

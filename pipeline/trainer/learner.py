@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.trainer.batches import Example
+from pipeline.trainer.layers.activations import Dice
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes, X
 from pipeline.trainer.regularizer import penalty
 
@@ -54,14 +55,21 @@ class Learner:
             self.averages = [tf.Variable(tf.identity(weight)) for weight in self.dense]
             self.steps = tf.Variable(0.0)
 
+    def fuse(self) -> None:
+        """Has XLA compile Dice, which then passes over memory a third as often."""
+        for layer in self.ranker._flatten_layers():
+            if isinstance(layer, Dice):
+                layer.fuse(lambda function: tf.function(function, jit_compile=True, autograph=False))
+
     @tf.function(autograph=False)
     def train_step(self, examples: Iterator[Example], averaging: tf.Tensor) -> tf.Tensor:
         """Learns from one example on each device, and returns the mean loss."""
-        shares = self.strategy.experimental_distribute_values_from_function(
-            lambda _: next(examples)
+        strategy = self.strategy
+        shares = [next(examples) for _ in range(strategy.num_replicas_in_sync)]
+        own = strategy.experimental_distribute_values_from_function(
+            lambda context: shares[context.replica_id_in_sync_group]
         )
-        loss = self.strategy.run(self._learn, args=(shares, averaging))
-        return self.strategy.reduce("MEAN", loss, axis=None)
+        return strategy.reduce("MEAN", strategy.run(self._learn, args=(own, averaging)), axis=None)
 
     def _learn(self, example: Example, averaging: tf.Tensor) -> tf.Tensor:
         vectors = self._vectors(example)

@@ -1,9 +1,10 @@
 """Dice, and the choice between it, PReLU and ReLU."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
-from keras import ops
+from keras import ops, tree
 
 Tensor = Any
 _EPSILON = 1e-8
@@ -13,36 +14,79 @@ _SLOWEST_UPDATE = 0.02
 class Dice(keras.layers.Layer):
     """`p s + (1 - p) alpha s` with `p = sigmoid((s - E[s]) / sqrt(Var[s] + 1e-8))` (DIN, eq. 9).
 
-    Takes [rows, channels], every row real. Training uses the batch's moments. Inference uses
-    moving averages that start from the first batch, so they are right after a short run too.
+    Training uses the batch's moments. Inference uses moving averages that start from the first
+    batch, so they are right after a short run too. Dice is most of DIN's training time, hence
+    the hand-written gradient, in two functions that `fuse` can hand to a compiler.
     """
 
     def build(self, shape: tuple[int | None, int]) -> None:
         channels = shape[-1:]
-        state = {"trainable": False, "aggregation": "mean", "autocast": False}
+        state = {"trainable": False, "aggregation": "mean"}
         self.alpha = self.add_weight(shape=channels, initializer="zeros", name="alpha")
         self.mean = self.add_weight(shape=channels, initializer="zeros", name="mean", **state)
         self.variance = self.add_weight(shape=channels, initializer="ones", name="var", **state)
         self.batches = self.add_weight(shape=(), initializer="zeros", name="batches", **state)
+        self.fuse(lambda function: function)
 
-    def call(self, s: Tensor, training: bool = False) -> Tensor:
-        if training:
-            rows = ops.cast(ops.shape(s)[0], s.dtype)
-            mean = ops.sum(s, axis=0) / ops.maximum(rows, 1)
-            variance = ops.sum(ops.square(s - mean), axis=0) / ops.maximum(rows, 1)
-            self._track(mean, variance, ops.cast(rows > 1, "float32"))
-        else:
-            mean, variance = self.mean, self.variance
-        slope = ops.rsqrt(variance + _EPSILON)
-        p = ops.sigmoid(s * slope - mean * slope)
-        return s * (self.alpha + (1 - self.alpha) * p)
+    def fuse(self, compiler: Callable[[Callable], Callable]) -> None:
+        self._forward, self._backward = compiler(_forward), compiler(_backward)
+
+    def call(self, s: Tensor, real: Tensor | None = None, training: bool = False) -> Tensor:
+        """Takes [rows, channels]. Rows where `real` is false count in no moment."""
+        if not training:
+            return _dice(s, self.alpha, self.mean, self.variance)
+        real = ops.ones_like(s[:, 0]) if real is None else ops.cast(real, s.dtype)
+
+        @ops.custom_gradient
+        def with_batch_moments(s: Tensor, alpha: Tensor, real: Tensor) -> tuple[Tensor, Callable]:
+            y, mean, variance = self._forward(s, alpha, real)
+
+            def gradient(*upstream: Tensor) -> tuple[Tensor, ...]:
+                dy = ops.convert_to_tensor(tree.flatten(upstream)[0])
+                return *self._backward(s, alpha, real, mean, variance, dy), ops.zeros_like(real)
+
+            return (y, mean, variance), gradient
+
+        y, mean, variance = with_batch_moments(s, ops.convert_to_tensor(self.alpha), real)
+        self._track(mean, variance, ops.cast(ops.sum(real) > 1, s.dtype))
+        return y
 
     def _track(self, mean: Tensor, variance: Tensor, has_rows: Tensor) -> None:
         # The rate starts at 1 and favours recent batches, as early weights change quickly.
         rate = has_rows * ops.maximum(4 / (self.batches + 4), _SLOWEST_UPDATE)
-        self.mean.assign(self.mean + rate * (mean - self.mean))
-        self.variance.assign(self.variance + rate * (variance - self.variance))
+        self.mean.assign(self.mean + rate * (ops.stop_gradient(mean) - self.mean))
+        self.variance.assign(self.variance + rate * (ops.stop_gradient(variance) - self.variance))
         self.batches.assign(self.batches + has_rows)
+
+
+def _dice(s: Tensor, alpha: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    slope = ops.rsqrt(variance + _EPSILON)
+    return s * (alpha + (1 - alpha) * ops.sigmoid(s * slope - mean * slope))
+
+
+def _mean(values: Tensor, real: Tensor) -> Tensor:
+    """Over the real rows. As a product, because XLA sums columns slowly on a CPU."""
+    return ops.matmul(real[None], values)[0] / ops.maximum(ops.sum(real), 1)
+
+
+def _forward(s: Tensor, alpha: Tensor, real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    mean = _mean(s, real)
+    variance = _mean(ops.square(s - mean), real)
+    return _dice(s, alpha, mean, variance), mean, variance
+
+
+def _backward(
+    s: Tensor, alpha: Tensor, real: Tensor, mean: Tensor, variance: Tensor, dy: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The gradients for `s` and `alpha`: the gate's, passed back as through batch normalisation."""
+    slope = ops.rsqrt(variance + _EPSILON)
+    z = (s - mean) * slope
+    p = ops.sigmoid(z)
+    d_alpha = dy * s * (1 - p)
+    dz = d_alpha * p
+    through_gate = (1 - alpha) * slope * (dz - _mean(dz, real) - z * _mean(dz * z, real))
+    ds = (dy * (alpha + (1 - alpha) * p) + through_gate) * real[:, None]
+    return ds, _mean(d_alpha, real) * ops.sum(real)
 
 
 def make_activation(name: str) -> keras.layers.Layer:

@@ -35,6 +35,7 @@ class LocalActivation(keras.layers.Layer):
         events: Tensor,
         pair_query: Tensor,
         pair_event: Tensor,
+        real: Tensor | None = None,
         training: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """Takes [queries, width] and [events, width], and for each pair an index into both.
@@ -48,4 +49,4 @@ class LocalActivation(keras.layers.Layer):
             + ops.take(ops.matmul(events, w2 - w3), pair_event, axis=0)
             + ops.matmul(ops.take(queries, pair_query, axis=0) * paired_events, w4)
         )
-        return self.rest(hidden, training=training), paired_events
+        return self.rest(hidden, real, training=training), paired_events

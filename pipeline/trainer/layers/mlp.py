@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from pipeline.trainer.layers.activations import Tensor, make_activation
+from pipeline.trainer.layers.activations import Dice, Tensor, make_activation
 
 
 class Mlp(keras.layers.Layer):
@@ -34,7 +34,7 @@ class Mlp(keras.layers.Layer):
             layer.build(shape)
             shape = (None, getattr(layer, "units", shape[-1]))
 
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
+    def call(self, x: Tensor, real: Tensor | None = None, training: bool = False) -> Tensor:
         for layer in self.stack:
-            x = layer(x, training=training)
+            x = layer(x, training=training, **({"real": real} if isinstance(layer, Dice) else {}))
         return keras.ops.reshape(x, (-1,))

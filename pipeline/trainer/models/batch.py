@@ -34,6 +34,7 @@ class Pairs(NamedTuple):
     impression: Tensor  # [pairs] -> impressions
     event: Tensor  # [pairs] -> events
     age: Tensor  # [pairs]: the event's age bucket when the impression was shown
+    real: Tensor  # [pairs], boolean: training rounds their number up, with pairs that are not
 
 
 class SessionLayout(NamedTuple):

@@ -15,7 +15,7 @@ from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.session_activation import SessionActivation
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
 from pipeline.trainer.layers.session_extractor import SessionExtractor
-from pipeline.trainer.layers.softmax import segment_softmax
+from pipeline.trainer.layers.softmax import FAR_BELOW, segment_softmax
 from pipeline.trainer.models.batch import AGE_BUCKETS, Batch
 
 Interests = tuple[list[Tensor], dict[str, Tensor]]
@@ -58,12 +58,14 @@ class DinInterest(Interest):
     ) -> Interests:
         pairs, impressions = batch.layout, ops.shape(candidates)[0]
         weights, paired = self.unit(
-            candidates, events, pairs.impression, pairs.event, training=training
+            candidates, events, pairs.impression, pairs.event, pairs.real, training=training
         )
         if self.settings.event_age:
             weights *= ops.take(ops.exp(self.age_gain * 5), pairs.age)
         if self.settings.softmax:
-            weights = segment_softmax(weights, pairs.impression, impressions)
+            logits = ops.where(pairs.real, weights, FAR_BELOW)
+            weights = segment_softmax(logits, pairs.impression, impressions)
+        weights *= ops.cast(pairs.real, weights.dtype)
         interest = ops.segment_sum(paired * weights[:, None], pairs.impression, impressions)
         return [interest], {"attention": weights}
 
