@@ -1,16 +1,16 @@
 """The TFX component that records a run's outcome, and writes its report."""
 
-from datetime import UTC, datetime
-from pathlib import Path
-
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation, PushedModel
+from tfx.utils.path_utils import serving_model_dir
 
 from pipeline.components import lineage, versions
 from pipeline.components.artifacts import DataSummary, RunReport
 from pipeline.components.evaluation.results import Evaluation
-from pipeline.components.report.outcome import OUTCOME_FILE, Outcome, reports_dir
+from pipeline.components.report.gathering import gather
+from pipeline.components.report.outcome import Outcome, reports_dir
+from pipeline.components.report.publishing import publish
 from pipeline.config import Config
 
 
@@ -26,25 +26,31 @@ def Report(
 ) -> None:
     config, evaluated = Config.model_validate_json(settings), Evaluation.read(evaluation.uri)
     pushed = pushed_model.get_int_custom_property("pushed")
-    page = reports_dir(config) / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S}.html"
-    [steps] = lineage.recent_runs(config, 1)
+    steps = next(iter(lineage.recent_runs(config, 1)), {})  # none with another metadata store
     outcome = Outcome(
         status="pushed" if pushed else "rejected",
         reason=evaluated.reason,
         version=int(pushed_model.get_string_custom_property("pushed_version")) if pushed else None,
         model_dir=pushed_model.get_string_custom_property("pushed_destination") or None,
-        report=str(page),
         finished=versions.now(),
         seconds={component: step.seconds for component, step in steps.items()},
         test=evaluated.overall.candidate,
         ranks_only=config.data.negatives > 0,
     )
-    page.parent.mkdir(exist_ok=True)
-    for file in (Path(report.uri, OUTCOME_FILE), page.with_suffix(".json")):
-        _write_whole(file, outcome.model_dump_json(indent=1))
 
+    def draw() -> str:
+        # Imported here, so that a broken plotting library costs only the page.
+        from pipeline.components.report.page import render
 
-def _write_whole(file: Path, text: str) -> None:
-    partial = file.with_suffix(".partial")
-    partial.write_text(text, "utf-8")
-    partial.replace(file)
+        contents = gather(
+            config,
+            outcome,
+            evaluated,
+            model_dir=serving_model_dir(model.uri),
+            examples_dir=examples.uri,
+            summary_dir=summary.uri,
+            reused=[component for component, step in steps.items() if step.cached],
+        )
+        return render(contents)
+
+    publish(outcome, draw, reports_dir(config), report.uri)

@@ -22,6 +22,10 @@ class Outcome(BaseModel):
     test: Metrics | None = None
     ranks_only: bool = False  # negatives were sampled, so scores are not click probabilities
 
+    @property
+    def headline(self) -> str:
+        return f"Pushed version {self.version}" if self.status == "pushed" else self.status.title()
+
 
 def reports_dir(config: Config) -> Path:
     return config.pipeline_dir / "reports"

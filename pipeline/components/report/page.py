@@ -1,0 +1,63 @@
+"""Renders a report's contents as one HTML page, with no script and nothing to fetch."""
+
+import re
+from functools import partial
+from itertools import groupby
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pipeline.components.evaluation.results import OVERALL, UNSEEN, Evaluation, Slice
+from pipeline.components.report import charts, formats
+from pipeline.components.report.contents import Contents
+from pipeline.metrics import Z_95
+
+_RUNS_IN_TREND = 30
+
+
+def render(contents: Contents) -> str:
+    environment = Environment(
+        loader=PackageLoader("pipeline.components.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        figure=formats.figure,
+        change=formats.change,
+        thousands=formats.count,
+        share=formats.share,
+        duration=formats.duration,
+        moment=partial(formats.moment, zone=contents.config.data.time_zone),
+    )
+    environment.globals.update(charts=charts, Z_95=Z_95, UNDEFINED=formats.UNDEFINED)
+    evaluation = contents.evaluation
+    return environment.get_template("page.html").render(
+        dict(contents),
+        overall=evaluation.overall,
+        # The gate compares the two models only on impressions that neither was trained on.
+        unseen=next((s for s in evaluation.slices if (s.name, s.value) == UNSEEN), None),
+        slices=_slices_by_name(evaluation),
+        gauc_range=_gauc_range(evaluation),
+        runs=[*contents.earlier, contents.outcome][-_RUNS_IN_TREND:],
+    )
+
+
+def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:
+    """Values that start with a number are in its order, and the rest largest slice first."""
+
+    def order(each: Slice) -> tuple[str, float, int]:
+        number = re.match(r"[0-9]{1,18}\b", each.value)
+        return each.name, int(number[0]) if number else float("inf"), -each.candidate.impressions
+
+    slices = [
+        each for each in evaluation.slices if (each.name, each.value) not in (OVERALL, UNSEEN)
+    ]
+    return {name: list(same) for name, same in groupby(sorted(slices, key=order), lambda s: s.name)}
+
+
+def _gauc_range(evaluation: Evaluation) -> tuple[float, float]:
+    """One scale for all slices: it holds chance and every estimate, and clips wide intervals."""
+    models = [model for each in evaluation.slices for model in (each.candidate, each.live) if model]
+    gaucs = [0.5, *(model.gauc for model in models if model.gauc is not None)]
+    return max(min(gaucs) - 0.05, 0), min(max(gaucs) + 0.05, 1)
