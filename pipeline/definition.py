@@ -1,7 +1,7 @@
 """The one pipeline definition, for LocalDagRunner and for Kubeflow."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow_data_validation as tfdv
 from tfx import v1 as tfx
@@ -22,16 +22,29 @@ from pipeline.records import CATALOG, TEST, TRAIN, VALIDATION
 Component = Any  # TFX's components share no public base class
 
 
+class Start(NamedTuple):
+    """What a run found when it began. Each of its processes must build from the same."""
+
+    live: versions.Version | None
+    time: int
+
+
+def component_names(config: Config) -> list[str]:
+    """In the order in which they run."""
+    return [each.id for each in _components(config, "", Start(None, 0))]
+
+
 def build_pipeline(
-    config: Config, data_fingerprint: str, until: str | None = None
+    config: Config, data_fingerprint: str, until: str | None = None, start: Start | None = None
 ) -> tfx.dsl.Pipeline:
     """The whole pipeline, or its components up to and including the one named `until`."""
-    components = _components(config, data_fingerprint)
+    start = start or Start(versions.live_version(config), versions.now())
+    components = _components(config, data_fingerprint, start)
     if until:
         components = components[: [each.id for each in components].index(until) + 1]
     return tfx.dsl.Pipeline(
         pipeline_name=config.name,
-        pipeline_root=str(lineage.artifact_root(config)),
+        pipeline_root=lineage.artifact_root(config),
         components=components,
         enable_cache=True,
         metadata_connection_config=lineage.connection(config),
@@ -39,8 +52,8 @@ def build_pipeline(
     )
 
 
-def _components(config: Config, data_fingerprint: str) -> list[Component]:
-    live, started = versions.live_version(config), versions.now()
+def _components(config: Config, data_fingerprint: str, start: Start) -> list[Component]:
+    live, started = start
     live_dir = str(live.folder) if live else ""
     live_release = live and live.release
     live_identity = live_release and live_release.pushed_at

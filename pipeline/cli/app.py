@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from pipeline.cli import check, demo, init, query, run, score, serve, versions
+from pipeline.cli import check, compare, demo, init, kubeflow, query, run, score, serve, versions
 from pipeline.cli.terminal import progress_console
 from pipeline.errors import DinflowError
 
@@ -22,12 +22,14 @@ for command in (
     check.check,
     run.run,
     score.score,
+    compare.compare,
     serve.serve,
     query.query,
     versions.versions,
     versions.rollback,
 ):
     app.command()(command)
+app.add_typer(kubeflow.app, name="kubeflow")
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """The TFX component that turns raw logs into blocks."""
 
 import json
-from pathlib import Path
 
 import apache_beam as beam
 from tensorflow_transform.tf_metadata import schema_utils
@@ -45,5 +44,5 @@ def ClickLogExampleGen(
     ingest(config, lambda: beam.Pipeline(options=beam_pipeline.options), summary.uri, folders, cuts)
     spec = feature_spec(block_fields(config) | page_fields(config))
     io_utils.write_pbtxt_file(
-        str(Path(schema.uri, "schema.pbtxt")), schema_utils.schema_from_feature_spec(spec)
+        f"{schema.uri}/schema.pbtxt", schema_utils.schema_from_feature_spec(spec)
     )

@@ -1,7 +1,5 @@
 """The TFX component that makes a blessed model live. TFX's own Pusher is not atomic."""
 
-from pathlib import Path
-
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.types.standard_artifacts import InfraBlessing, Model, ModelEvaluation, PushedModel
@@ -11,6 +9,7 @@ from pipeline.components import versions
 from pipeline.components.artifacts import DataSummary
 from pipeline.components.evaluation.results import Evaluation
 from pipeline.components.ingestion.summary import Summary
+from pipeline.components.model_copies import on_disk
 from pipeline.config import Config
 from pipeline.errors import DinflowError
 
@@ -43,7 +42,8 @@ def Pusher(
         data=Summary.read(summary.uri),
         evaluation=evaluated,
     )
-    version = versions.push(config, Path(serving_model_dir(model.uri)), release)
+    with on_disk(serving_model_dir(model.uri)) as model_dir:
+        version = versions.push(config, model_dir, release)
     pushed_model.set_string_custom_property("pushed_version", str(version.number))
     pushed_model.set_string_custom_property("pushed_destination", str(version.folder))
     versions.prune_versions(config)

@@ -9,6 +9,7 @@ from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArti
 from tfx.types.standard_artifacts import InfraBlessing, Model, ModelBlessing
 from tfx.utils.path_utils import serving_model_dir
 
+from pipeline.components.model_copies import on_disk
 from pipeline.errors import DinflowError
 from serving.saved_model import LoadedModel
 
@@ -24,7 +25,8 @@ def ServingCheck(
 ) -> None:
     blessed = blessing.get_int_custom_property("blessed")
     if blessed:
-        check_servable(Path(serving_model_dir(model.uri)))
+        with on_disk(serving_model_dir(model.uri)) as model_dir:
+            check_servable(model_dir)
     infra_blessing.set_int_custom_property("blessed", blessed)
 
 

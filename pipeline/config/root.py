@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pipeline.config.cluster import Cluster, Storage
 from pipeline.config.data import Data
 from pipeline.config.features import MAX_FEATURES, Feature, check_feature_name
 from pipeline.config.model import Model, Training, Tuning
@@ -34,6 +35,8 @@ class Config(Section):
     gate: Gate = Gate()
     retention: Retention = Retention()
     beam: Beam = Beam()
+    storage: Storage = Storage()
+    cluster: Cluster = Cluster()
 
     @property
     def serving_dir(self) -> Path:

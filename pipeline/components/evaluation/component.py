@@ -1,5 +1,6 @@
 """The TFX component that evaluates the candidate against the model that is really live."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import apache_beam as beam
@@ -20,6 +21,8 @@ from pipeline.components.evaluation.extraction import ScoreByUser
 from pipeline.components.evaluation.ranking_metrics import CANDIDATE, LIVE
 from pipeline.components.evaluation.results import Evaluation, verdict
 from pipeline.components.ingestion.summary import Summary
+from pipeline.components.model_copies import seen_by_workers
+from pipeline.components.storage import write_file
 from pipeline.components.versions import missing_inputs
 from pipeline.config import Config
 from pipeline.manifest import Manifest
@@ -43,12 +46,13 @@ def Evaluator(
     config = Config.model_validate_json(settings)
     model_dirs, trained_until = {CANDIDATE: serving_model_dir(model.uri)}, None
     obstacle = _obstacle(config, live_dir) if live_dir else None
-    if live_dir and not obstacle:
-        model_dirs[LIVE], trained_until = live_dir, Manifest.read(live_dir).trained_until
-
     impressions = Summary.read(summary.uri).splits[TEST].impressions
-    extraction = ScoreByUser(config, examples.uri, impressions, model_dirs, trained_until)
-    slices, curves = analyse(beam_pipeline, extraction, list(model_dirs), evaluation.uri)
+    with ExitStack() as copies:
+        if live_dir and not obstacle:
+            model_dirs[LIVE] = copies.enter_context(seen_by_workers(live_dir, evaluation.uri))
+            trained_until = Manifest.read(live_dir).trained_until
+        extraction = ScoreByUser(config, examples.uri, impressions, model_dirs, trained_until)
+        slices, curves = analyse(beam_pipeline, extraction, list(model_dirs), evaluation.uri)
     version = int(Path(live_dir).name) if live_dir else None
     blessed, reason = verdict(
         slices, version, obstacle, config.gate.tolerance, config.gate.accept_changes
@@ -56,7 +60,7 @@ def Evaluator(
     Evaluation(
         blessed=blessed, reason=reason, live_version=version, slices=slices, curves=curves
     ).write(evaluation.uri)
-    Path(blessing.uri, "BLESSED" if blessed else "NOT_BLESSED").touch()
+    write_file(blessing.uri, "BLESSED" if blessed else "NOT_BLESSED", b"")
     blessing.set_int_custom_property("blessed", int(blessed))
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from pipeline.components.storage import read_file, write_file
 from pipeline.metrics import Z_95
 
 OVERALL = ("all", "all")
@@ -38,6 +39,10 @@ class Gain(BaseModel):
     @property
     def interval(self) -> tuple[float, float]:
         return self.gauc - Z_95 * self.error, self.gauc + Z_95 * self.error
+
+    @property
+    def is_noise(self) -> bool:
+        return not abs(self.gauc) > Z_95 * self.error
 
     def __str__(self) -> str:
         return "{:+.4f} (95% interval {:+.4f} to {:+.4f})".format(self.gauc, *self.interval)
@@ -72,10 +77,10 @@ class Evaluation(BaseModel):
 
     @classmethod
     def read(cls, folder: str | Path) -> Self:
-        return cls.model_validate_json(Path(folder, _FILE).read_bytes())
+        return cls.model_validate_json(read_file(folder, _FILE))
 
     def write(self, folder: str | Path) -> None:
-        Path(folder, _FILE).write_text(self.model_dump_json(indent=1), "utf-8")
+        write_file(folder, _FILE, self.model_dump_json(indent=1).encode())
 
 
 def verdict(

@@ -47,12 +47,18 @@ def score_records(model: LoadedModel, records: list[bytes]) -> dict[str, np.ndar
     return model.run("score_blocks", {"records": np.array(records, object)})
 
 
+def split_batches(examples_dir: str, split: str) -> Iterator[list[bytes]]:
+    for file in split_files(examples_dir, split):
+        yield from record_batches(file)
+
+
+def read_split(examples_dir: str, split: str) -> pl.DataFrame:
+    """The columns user, item, time and label, in the order of the records."""
+    fields = ["item", "user", "time", "label"]
+    table = pl.concat(table_of(batch, fields) for batch in split_batches(examples_dir, split))
+    return table.select("user", "item", "time", "label")
+
+
 def score_split(model: LoadedModel, examples_dir: str, split: str) -> pl.DataFrame:
-    """The columns user, item, time, label and score, in the order of the records."""
-    return pl.concat(
-        table_of(records, ["item", "user", "time", "label"]).select(
-            "user", "item", "time", "label", score=score_records(model, records)["score"]
-        )
-        for file in split_files(examples_dir, split)
-        for records in record_batches(file)
-    )
+    scores = [score_records(model, batch)["score"] for batch in split_batches(examples_dir, split)]
+    return read_split(examples_dir, split).with_columns(score=np.concatenate(scores))

@@ -1,22 +1,24 @@
 """The TFX component that stops a run before training, when the data is unfit or has shifted."""
 
 import logging
-from pathlib import Path
 
 from tensorflow_metadata.proto.v0 import anomalies_pb2
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import ExampleAnomalies
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.components.gate.drift import find_drift
 from pipeline.components.gate.fitness import unfit
 from pipeline.components.ingestion.summary import Summary
+from pipeline.components.storage import read_file, write_file
 from pipeline.components.versions import live_version
 from pipeline.config import Config
 from pipeline.errors import GateRefusal
 
 log = logging.getLogger(__name__)
+_FILE = "SchemaDiff.pb"
 _Kind = anomalies_pb2.AnomalyInfo
 # New ids and other list lengths are what a later split always has; these are not.
 _BROKEN = {_Kind.SCHEMA_MISSING_COLUMN, _Kind.UNEXPECTED_DATA_TYPE}
@@ -37,23 +39,29 @@ def DataGate(
     if reasons := list(unfit(config, data)):
         raise GateRefusal("\n".join(["The data is not fit to train on.", *reasons]))
 
-    changes = _broken_fields(Path(anomalies.uri))
+    changes = _broken_fields(anomalies)
     live = live_version(config)
     if live and (release := live.release):
         found = find_drift(config.gate, data, release.data)
-        Path(drift.uri, "SchemaDiff.pb").write_bytes(found.anomalies.SerializeToString())
+        write_file(drift.uri, _FILE, found.anomalies.SerializeToString())
         changes += [f"Since live version {live.number}: {reason}" for reason in found.reasons]
     if changes and not config.gate.accept_changes:
         advice = "If the change is meant, run once with --accept-changes."
         raise GateRefusal("\n".join(["The data has changed too much.", *changes, advice]))
 
 
-def _broken_fields(folder: Path) -> list[str]:
+def _broken_fields(anomalies: ExampleAnomalies) -> list[str]:
     """ExampleValidator's findings in the later splits, against the training split's schema."""
+    found = {
+        split: anomalies_pb2.Anomalies.FromString(
+            read_file(f"{anomalies.uri}/Split-{split}", _FILE)
+        )
+        for split in artifact_utils.decode_split_names(anomalies.split_names)
+    }
     return [
-        f"In {file.parent.name}, the field {name}: {reason.description}"
-        for file in sorted(folder.glob("Split-*/SchemaDiff.pb"))
-        for name, info in anomalies_pb2.Anomalies.FromString(file.read_bytes()).anomaly_info.items()
+        f"In the {split} split, the field {name}: {reason.description}"
+        for split, findings in found.items()
+        for name, info in findings.anomaly_info.items()
         for reason in info.reason
         if reason.type in _BROKEN
     ]

@@ -5,6 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from pipeline.components.storage import read_file
+
 SUMMARY_FILE = "summary.json"
 SET_ASIDE_FILE = "set_aside.csv"
 
@@ -52,4 +54,4 @@ class Summary(BaseModel):
 
     @classmethod
     def read(cls, folder: str | Path) -> Self:
-        return cls.model_validate_json(Path(folder, SUMMARY_FILE).read_bytes())
+        return cls.model_validate_json(read_file(folder, SUMMARY_FILE))

@@ -1,0 +1,1 @@
+"""Kubeflow schedules one task for each component, and TFX runs the component in it."""
