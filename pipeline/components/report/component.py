@@ -8,6 +8,7 @@ from tfx.utils.path_utils import serving_model_dir
 from pipeline.components import lineage, versions
 from pipeline.components.artifacts import DataSummary, RunReport
 from pipeline.components.evaluation.results import Evaluation
+from pipeline.components.model_copies import on_disk
 from pipeline.components.report.gathering import gather
 from pipeline.components.report.outcome import Outcome, reports_dir
 from pipeline.components.report.publishing import publish
@@ -26,7 +27,7 @@ def Report(
 ) -> None:
     config, evaluated = Config.model_validate_json(settings), Evaluation.read(evaluation.uri)
     pushed = pushed_model.get_int_custom_property("pushed")
-    steps = next(iter(lineage.recent_runs(config, 1)), {})  # none with another metadata store
+    steps = next(iter(lineage.recent_runs(config, 1)), {})
     outcome = Outcome(
         status="pushed" if pushed else "rejected",
         reason=evaluated.reason,
@@ -42,15 +43,16 @@ def Report(
         # Imported here, so that a broken plotting library costs only the page.
         from pipeline.components.report.page import render
 
-        contents = gather(
-            config,
-            outcome,
-            evaluated,
-            model_dir=serving_model_dir(model.uri),
-            examples_dir=examples.uri,
-            summary_dir=summary.uri,
-            reused=[component for component, step in steps.items() if step.cached],
-        )
+        with on_disk(serving_model_dir(model.uri)) as model_dir:
+            contents = gather(
+                config,
+                outcome,
+                evaluated,
+                model_dir=str(model_dir),
+                examples_dir=examples.uri,
+                summary_dir=summary.uri,
+                reused=[component for component, step in steps.items() if step.cached],
+            )
         return render(contents)
 
     publish(outcome, draw, reports_dir(config), report.uri)
