@@ -53,7 +53,7 @@ def build_pipeline(
 
 
 def _components(config: Config, data_fingerprint: str, start: Start) -> list[Component]:
-    live, started = start
+    live, started = start.live, str(start.time)  # on MySQL, the store's integers have 32 bits
     live_dir = str(live.folder) if live else ""
     live_release = live and live.release
     live_identity = live_release and live_release.pushed_at

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from tfx.dsl.io import fileio
 from tfx.utils.io_utils import copy_dir
 
-from pipeline.components.storage import is_url
+from pipeline.storage import is_url
 
 
 @contextmanager

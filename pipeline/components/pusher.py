@@ -19,7 +19,7 @@ def Pusher(
     settings: Parameter[str],
     fingerprint: Parameter[str],
     data_fingerprint: Parameter[str],
-    started: Parameter[int],
+    started: Parameter[str],
     model: InputArtifact[Model],
     summary: InputArtifact[DataSummary],
     evaluation: InputArtifact[ModelEvaluation],

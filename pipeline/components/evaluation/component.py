@@ -22,11 +22,11 @@ from pipeline.components.evaluation.ranking_metrics import CANDIDATE, LIVE
 from pipeline.components.evaluation.results import Evaluation, verdict
 from pipeline.components.ingestion.summary import Summary
 from pipeline.components.model_copies import seen_by_workers
-from pipeline.components.storage import write_file
 from pipeline.components.versions import missing_inputs
 from pipeline.config import Config
 from pipeline.manifest import Manifest
 from pipeline.records import TEST
+from pipeline.storage import write_file
 from serving.saved_model import LoadedModel
 
 

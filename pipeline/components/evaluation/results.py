@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from pipeline.components.storage import read_file, write_file
 from pipeline.metrics import Z_95
+from pipeline.storage import read_file, write_file
 
 OVERALL = ("all", "all")
 UNSEEN = ("period", "after the live model's training")

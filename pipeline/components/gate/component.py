@@ -12,10 +12,10 @@ from pipeline.components.artifacts import DataSummary
 from pipeline.components.gate.drift import find_drift
 from pipeline.components.gate.fitness import unfit
 from pipeline.components.ingestion.summary import Summary
-from pipeline.components.storage import read_file, write_file
 from pipeline.components.versions import live_version
 from pipeline.config import Config
 from pipeline.errors import GateRefusal
+from pipeline.storage import read_file, write_file
 
 log = logging.getLogger(__name__)
 _FILE = "SchemaDiff.pb"
@@ -27,7 +27,7 @@ _BROKEN = {_Kind.SCHEMA_MISSING_COLUMN, _Kind.UNEXPECTED_DATA_TYPE}
 @tfx.dsl.components.component
 def DataGate(
     settings: Parameter[str],
-    started: Parameter[int],
+    started: Parameter[str],
     summary: InputArtifact[DataSummary],
     anomalies: InputArtifact[ExampleAnomalies],
     drift: OutputArtifact[ExampleAnomalies],

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from pipeline.components.storage import read_file
+from pipeline.storage import read_file
 
 SUMMARY_FILE = "summary.json"
 SET_ASIDE_FILE = "set_aside.csv"

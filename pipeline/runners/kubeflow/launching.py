@@ -10,11 +10,11 @@ from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from pipeline.components import lineage
 from pipeline.components.report.outcome import OUTCOME_FILE, Outcome
-from pipeline.components.storage import read_file
 from pipeline.components.versions import Version
 from pipeline.definition import Start, build_pipeline
 from pipeline.errors import DinflowError
 from pipeline.runners.kubeflow.run_record import RunRecord, log_file, unfinished_runs
+from pipeline.storage import read_file
 
 log = logging.getLogger(__name__)
 

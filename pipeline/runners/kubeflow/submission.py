@@ -67,7 +67,11 @@ class Server:
             raise DinflowError(
                 f"Kubeflow at {self.host} answered {error.status}: {_message(error)}{advice}"
             ) from None
-        except (HTTPError, TimeoutError) as error:
+        except TimeoutError:  # kfp's word for a health check that was answered with errors
+            raise DinflowError(
+                f"{self.host} refused Kubeflow's health check. Check the URL and KUBEFLOW_TOKEN."
+            ) from None
+        except HTTPError as error:
             raise DinflowError(
                 f"Kubeflow does not answer at {self.host}: {getattr(error, 'reason', error)}"
             ) from None
