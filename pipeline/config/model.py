@@ -1,6 +1,7 @@
 """The `model`, `training` and `tuning` sections."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -58,12 +59,16 @@ class Model(Section):
     session_activation: Literal["bilinear", "mlp"] = "bilinear"
     """DSIN: the form of the activation units."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _paper_defaults(cls, value: Any) -> Any:
-        if isinstance(value, dict) and value.get("paper") is True:
-            return _PAPERS.get(str(value.get("kind", "dsin")), {}) | value
-        return value
+    def _paper_defaults(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        model = validate(value)
+        if not (model.paper and isinstance(value, dict)):
+            return model
+        exact = validate(_PAPERS[model.kind] | value)
+        # Still unset, so that a copy of another kind takes its own paper's values.
+        exact.model_fields_set.intersection_update(value)
+        return exact
 
 
 class Training(Section):

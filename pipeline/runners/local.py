@@ -58,6 +58,14 @@ def unchanged(config: Config, fingerprint: str) -> Outcome | None:
     return None
 
 
+@contextmanager
+def prepared(config: Config, until: str) -> "Iterator[dict[str, Step]]":
+    """Runs the pipeline as far as one component, and keeps other runs from pruning its outputs."""
+    probe(config)
+    with exclusive(config):
+        yield run_components(config, data_fingerprint(config), until)
+
+
 def run_components(config: Config, fingerprint: str, until: str | None = None) -> "dict[str, Step]":
     """Runs the pipeline under LocalDagRunner. The caller holds the lock."""
     log.info("Loading TensorFlow and TFX")

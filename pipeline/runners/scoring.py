@@ -5,19 +5,16 @@ from pathlib import Path
 import polars as pl
 
 from pipeline.components import versions
-from pipeline.components.ingestion.fingerprint import data_fingerprint
-from pipeline.components.ingestion.probe import probe
 from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DataError
-from pipeline.runners.local import run_components
-from pipeline.runners.lock import exclusive
+from pipeline.runners.local import prepared
 
 # Ids such as -1 and @name are left alone: with no call or link in them, they can do nothing.
 _FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 
 
-def score_live(config: Config, split: str) -> pl.DataFrame:
+def score_live(config: Config, split: str = "test") -> pl.DataFrame:
     """The columns user, item, time, label and score, oldest first."""
     live = versions.live_version(config)
     if not (live and (manifest := live.manifest)):
@@ -27,9 +24,7 @@ def score_live(config: Config, split: str) -> pl.DataFrame:
     # Blocks are cut as the live model cuts histories.
     cut = manifest.config.data.model_dump(mode="json", include={"history_delay", "max_events"})
     config = config.changed({f"data.{key}": value for key, value in cut.items()})
-    probe(config)
-    with exclusive(config):
-        steps = run_components(config, data_fingerprint(config), until="ClickLogExampleGen")
+    with prepared(config, "ClickLogExampleGen") as steps:
         from pipeline.components.evaluation.scoring import score_split
         from serving.saved_model import LoadedModel
 

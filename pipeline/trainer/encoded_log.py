@@ -59,9 +59,10 @@ def draw_batch(config: Config, log: EncodedLog, chosen: tf.Tensor) -> tuple[Batc
     candidate, event_item = tf.split(place, [tf.size(item), -1])
     describing = {name: log.item_fields[name] for name in config.history_features}
     others = {name: v for name, v in log.item_fields.items() if name not in describing}
+    users = {n: v for n, v in log.user_fields.items() if n != "user" or config.model.user_id}
     batch = Batch(
         item_fields=take_rows(describing, items),
-        user_fields=take_rows(log.user_fields, history_block),
+        user_fields=take_rows(users, history_block),
         event_fields=take_rows(log.event_fields, events),
         impression_fields=take_rows(others, item) | take_rows(log.context_fields, chosen),
         candidate=candidate,

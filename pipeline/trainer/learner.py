@@ -10,6 +10,7 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.trainer.batches import Example
 from pipeline.trainer.layers.activations import Dice
+from pipeline.trainer.layers.mlp import Mlp
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes, X
 from pipeline.trainer.regularizer import penalty
 
@@ -39,6 +40,9 @@ class Learner:
         random = np.random.default_rng(config.seed)
         with strategy.scope():
             self.ranker = Ranker(config)
+            for layer in self.ranker._flatten_layers():
+                if isinstance(layer, Mlp) and config.training.mixed_precision:
+                    layer.use_mixed_precision()
             self.tables, self.accumulators = {}, {}
             for name, width in embedding_sizes(config).items():
                 shape = (table_rows[name], width)
@@ -59,7 +63,9 @@ class Learner:
         """Has XLA compile Dice, which then passes over memory a third as often."""
         for layer in self.ranker._flatten_layers():
             if isinstance(layer, Dice):
-                layer.fuse(lambda function: tf.function(function, jit_compile=True, autograph=False))
+                layer.fuse(
+                    lambda function: tf.function(function, jit_compile=True, autograph=False)
+                )
 
     @tf.function(autograph=False)
     def train_step(self, examples: Iterator[Example], averaging: tf.Tensor) -> tf.Tensor:

@@ -138,10 +138,9 @@ def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) 
     block = tf.cast(records["time"].value_rowids(), tf.int32)
     first_event = tf.cast(records["event_time"].row_starts(), tf.int32)
     earlier = tf.cast(records["earlier_events"].values, tf.int32)
-    user_id = {"user": _dense(records, "user")} if config.model.user_id else {}
     log = EncodedLog(
         item_fields=items,
-        user_fields=_fields(records, "user/") | user_id,
+        user_fields=_fields(records, "user/") | {"user": _dense(records, "user")},
         first_event=first_event,
         event_item=event_item,
         event_time=records["event_time"].values,

@@ -30,12 +30,12 @@ def request_spec(config: Config, item_features: bool = False) -> dict[str, tf.Te
 
 
 def checked(request: Request, earliest_time: int) -> tuple[Request, tf.Tensor]:
-    """The request, once it has passed, and which of its history entries are real."""
+    """The request, once it has passed, and the positions of its real history entries."""
     with tf.control_dependencies(_shape_checks(request)):
         length, times = tf.identity(request["history_length"]), tf.identity(request["history_time"])
     width = tf.shape(times, tf.int64)[1]
-    real = tf.range(width) < length[:, None]
-    every_time = tf.concat([request["time"], tf.gather_nd(times, tf.where(real))], axis=0)
+    real = tf.where(tf.range(width) < length[:, None])
+    every_time = tf.concat([request["time"], tf.gather_nd(times, real)], axis=0)
     earliest, latest = tf.reduce_min(every_time), tf.reduce_max(every_time)
     checks = [
         _require(

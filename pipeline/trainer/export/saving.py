@@ -48,12 +48,12 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
             record = prediction_log_pb2.PredictionLog()
             request = record.predict_log.request
             request.model_spec.name, request.model_spec.signature_name = config.name, signature
-            for name, value in _invented(specs[signature], now, events, candidates).items():
+            for name, value in invented_request(specs[signature], now, events, candidates).items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(value))
             writer.write(record.SerializeToString())
 
 
-def _invented(
+def invented_request(
     spec: dict[str, tf.TensorSpec], now: int, events: int, candidates: int
 ) -> dict[str, np.ndarray]:
     """A request that holds no real user's data."""

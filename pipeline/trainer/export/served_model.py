@@ -1,39 +1,23 @@
 """The exported graph: raw ids and times in, calibrated scores out."""
 
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.records import block_fields
 from pipeline.trainer.encoded_log import EncodedLog, Fields, draw_batch, take_rows
 from pipeline.trainer.encoding import NO_ITEM, Encoder, append_rows, same_width
-from pipeline.trainer.export.request import EARLIEST_MILLISECONDS, Request, checked
+from pipeline.trainer.export.raw_blocks import RawBlocks, parse_blocks, unpack_request
+from pipeline.trainer.export.request import EARLIEST_MILLISECONDS
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.learner import dense_weights
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform import history
-from pipeline.transform.schema import feature_spec
 from pipeline.transform.values import UNKNOWN
 
 
-class RawBlocks(NamedTuple):
-    """Requests or records, flattened. Events are in order."""
-
-    user_fields: Fields  # [blocks], with the id
-    event_block: tf.Tensor
-    event_time: tf.Tensor
-    event_fields: Fields
-    block: tf.Tensor
-    item: tf.Tensor
-    time: tf.Tensor
-    context_fields: Fields
-
-
 class ServedModel:
-    """Its public methods are the signatures. All of them score through `_predict`."""
+    """Its first four methods are the signatures, which all score through `_predict`."""
 
     def __init__(self, config: Config, data: TrainingData, fitted: Fitted) -> None:
         self.encoder = Encoder(config, data.encoding)
@@ -49,19 +33,19 @@ class ServedModel:
         self._predict = self._predictor(fitted)
 
     def serving_default(self, **request: tf.Tensor) -> Fields:
-        request, blocks, _ = self._unpack(request)
-        predicted = self._predict(self._encode(blocks))
+        request, blocks, _ = unpack_request(self._config, request, self._earliest_time)
+        predicted = self._predict(self.encode(blocks))
         return {"score": tf.reshape(predicted["score"], tf.shape(request["item"]))}
 
     def with_item_features(self, **request: tf.Tensor) -> Fields:
-        request, blocks, _ = self._unpack(request)
+        request, blocks, _ = unpack_request(self._config, request, self._earliest_time)
         given = {name: tf.reshape(request[name], [-1]) for name in self._config.features_of("item")}
-        predicted = self._predict(self._encode(blocks, given))
+        predicted = self._predict(self.encode(blocks, given))
         return {"score": tf.reshape(predicted["score"], tf.shape(request["item"]))}
 
     def explain(self, **request: tf.Tensor) -> Fields:
-        request, blocks, positions = self._unpack(request)
-        predicted = dict(self._predict(self._encode(blocks)))
+        request, blocks, positions = unpack_request(self._config, request, self._earliest_time)
+        predicted = dict(self._predict(self.encode(blocks)))
         used, group = tf.gather(positions, predicted.pop("events")), predicted.pop("event_group")
         shape = tf.shape(request["history_time"], tf.int64)
         outputs = {"history_group": tf.scatter_nd(used, tf.cast(group, tf.int64) + 1, shape) - 1}
@@ -72,61 +56,20 @@ class ServedModel:
 
     def score_blocks(self, records: tf.Tensor) -> Fields:
         """Scores every impression of serialised raw blocks, and says what it knew of each."""
-        parsed = tf.io.parse_example(records, feature_spec(block_fields(self._config)))
-
-        def fields(prefix: str) -> Fields:
-            names = (name for name in parsed if name.startswith(prefix))
-            return {name.removeprefix(prefix): parsed[name].values for name in names}
-
-        blocks = RawBlocks(
-            user_fields=fields("user/") | {"user": parsed["user"].values},
-            event_block=tf.cast(parsed["event_time"].value_rowids(), tf.int32),
-            event_time=parsed["event_time"].values,
-            event_fields=fields("event/"),
-            block=tf.cast(parsed["time"].value_rowids(), tf.int32),
-            item=parsed["item"].values,
-            time=parsed["time"].values,
-            context_fields=fields("context/"),
-        )
-        log = self._encode(blocks)
-        user = self.encoder.encode({"user": parsed["user"].values})["user"]
+        blocks = parse_blocks(self._config, records)
+        log = self.encode(blocks)
         earlier = log.history_end - tf.gather(log.first_event, log.block)
         return {
             "score": self._predict(log)["score"],
-            "known_user": tf.gather(user, log.block) > UNKNOWN,
+            "known_user": tf.gather(log.user_fields["user"], log.block) > UNKNOWN,
             "known_item": tf.gather(log.item_fields["item"], log.item) > UNKNOWN,
             "history_length": tf.minimum(earlier, self._config.data.max_events),
         }
 
-    def _unpack(self, request: Request) -> tuple[Request, RawBlocks, tf.Tensor]:
-        """Also gives each event's position in the request."""
-        config = self._config
-        request, real = checked(request, self._earliest_time)
-        positions = tf.where(real)
-        content = [tf.gather_nd(request[f"history_{n}"], positions) for n in config.event_fields]
-        time = tf.gather_nd(request["history_time"], positions)
-        row = positions[:, 0]
-        order = history.event_order(row, time, history.content_keys(*content))
-        block = tf.range(tf.size(request["item"])) // tf.maximum(tf.shape(request["item"])[1], 1)
-        blocks = RawBlocks(
-            user_fields={name: request[name] for name in ("user", *config.features_of("user"))},
-            event_block=tf.cast(row, tf.int32),
-            event_time=tf.gather(time, order),
-            event_fields=take_rows(dict(zip(config.event_fields, content, strict=True)), order),
-            block=block,
-            item=tf.reshape(request["item"], [-1]),
-            time=tf.gather(request["time"], block),
-            context_fields={n: tf.reshape(request[n], [-1]) for n in config.features_of("context")},
-        )
-        return request, blocks, tf.gather(positions, order)
-
-    def _encode(self, blocks: RawBlocks, item_features: Fields | None = None) -> EncodedLog:
+    def encode(self, blocks: RawBlocks, item_features: Fields | None = None) -> EncodedLog:
         config, encode = self._config, self.encoder.encode
         events = dict(blocks.event_fields)
         kind = {"kind": events.pop("kind")} if config.data.event_kinds else {}
-        users = dict(blocks.user_fields)
-        if not config.model.user_id:
-            del users["user"]
         cutoff = self._clock.cutoff(blocks.time, config.data.history_delay)
         starts = history.session_starts(
             blocks.event_block, blocks.event_time, config.data.session_gap
@@ -135,7 +78,7 @@ class ServedModel:
         impressions = tf.size(blocks.item)
         return EncodedLog(
             item_fields=self._items(blocks.item, events, item_features or {}),
-            user_fields=encode(users),
+            user_fields=encode(blocks.user_fields),
             first_event=history.lower_bound(blocks.event_block, every_block),
             event_item=tf.range(impressions, impressions + tf.size(blocks.event_time)),
             event_time=blocks.event_time,

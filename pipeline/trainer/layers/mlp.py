@@ -34,6 +34,12 @@ class Mlp(keras.layers.Layer):
             layer.build(shape)
             shape = (None, getattr(layer, "units", shape[-1]))
 
+    def use_mixed_precision(self) -> None:
+        """The hidden layers multiply in bfloat16; their weights and the output stay float32."""
+        for layer in self.stack[:-1]:
+            if isinstance(layer, keras.layers.Dense):
+                layer.dtype_policy = "mixed_bfloat16"
+
     def call(self, x: Tensor, real: Tensor | None = None, training: bool = False) -> Tensor:
         for layer in self.stack:
             x = layer(x, training=training, **({"real": real} if isinstance(layer, Dice) else {}))

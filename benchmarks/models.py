@@ -1,0 +1,111 @@
+"""Training and ranking speed against the peers, and the cost of large embedding tables."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.logs import reference_request, write_reference_log
+from benchmarks.peers.arrays import write_arrays
+from benchmarks.peers.timing import CANDIDATES, median_milliseconds, rows_per_second
+from pipeline.config import Config
+from pipeline.runners.comparison import Bench
+from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.devices import keeping_freed_memory
+from pipeline.trainer.export.saving import export_model
+from pipeline.trainer.fit import Fitted, Schedule, new_learner, training_steps
+from pipeline.trainer.learner import Learner
+from pipeline.trainer.training_data import TrainingData
+from pipeline.transform.values import FIRST_KNOWN
+from serving.saved_model import LoadedModel
+
+_PEERS = {"din": ("deepctr", "fuxictr"), "dsin": ("deepctr",)}
+_MATCHED = {
+    "din": {"model.paper": True},
+    "dsin": {"model.paper": True, "model.lstm_layers": 2, "model.session_activation": "mlp"},
+}
+
+
+def models(setup: Setup) -> None:
+    header = ["Work", "Peers", "dinflow, matched", "Ratio", "dinflow, default", "Ratio"]
+    print_table("Training, rows/s, and ranking, ms", header, _model_rows(setup))
+
+
+def _model_rows(setup: Setup) -> Iterator[list[str]]:
+    logs = {"shared histories": (1_000_000, 40), "no shared history": (130_000, 1)}
+    for name, (impressions, per_user) in logs.items():
+        log = write_reference_log(setup.folder / f"{impressions}-{per_user}", impressions, per_user)
+        bench = bench_for(log)
+        for kind, peer_names in _PEERS.items():
+            default = log.changed({"model.kind": kind})
+            configs = (default.changed(_MATCHED[kind]), default)
+            file = setup.folder / "arrays.npz"
+            write_arrays(default, bench.data, bench.data.train, file)
+            peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
+            learners = [new_learner(config, bench.data) for config in configs]
+            trained = list(zip(configs, learners, strict=True))
+
+            theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
+            ours = [training_speed(config, bench.data, learner) for config, learner in trained]
+            ratios = [speed / max(theirs.values()) for speed in ours]
+            yield _row(f"{kind.upper()} training, {name}", theirs, ours, ratios, ",.0f")
+            if per_user > 1:
+                theirs = {peer: figures["ranking_ms"] for peer, figures in peers.items()}
+                ours = [_ranking_ms(config, bench, learner) for config, learner in trained]
+                ratios = [min(theirs.values()) / time for time in ours]
+                yield _row(f"{kind.upper()} ranking", theirs, ours, ratios, ".2f")
+
+
+def _row(
+    work: str, theirs: dict[str, float], ours: list[float], ratios: list[float], style: str
+) -> list[str]:
+    peers = ", ".join(f"{peer} {figure:{style}}" for peer, figure in theirs.items())
+    cells = [
+        (f"{value:{style}}", f"{ratio:.1f}x") for value, ratio in zip(ours, ratios, strict=True)
+    ]
+    return [work, peers, *cells[0], *cells[1]]
+
+
+@keeping_freed_memory()
+def training_speed(config: Config, data: TrainingData, learner: Learner) -> float:
+    """The steps of `dinflow run`, input pipeline included, once tracing and compiling are over."""
+    config = config.changed({"training.epochs": 1000})
+    steps = training_steps(config, data, learner, Schedule(config, data.train, -1, 1), 0.01)
+    return rows_per_second(lambda: next(steps), warm_up=30)
+
+
+def _ranking_ms(config: Config, bench: Bench, learner: Learner) -> float:
+    fitted = Fitted(learner.state(), Calibration(), [], None)
+    request = reference_request(CANDIDATES)
+    with tempfile.TemporaryDirectory() as folder:
+        export_model(config, bench.data, fitted, Path(folder))
+        with LoadedModel(folder) as model:
+            return median_milliseconds(lambda: model.run("serving_default", request))
+
+
+def tables(setup: Setup) -> None:
+    """Spreads the same items over a table of each size, so that the rows touched lie far apart."""
+    config = write_reference_log(setup.folder / "1000000-40", 1_000_000)
+    data = bench_for(config).data
+    rows = []
+    for kind in ("din", "dsin"):
+        config, speeds = config.changed({"model.kind": kind}), []
+        for size in (10_000, 10_000_000):
+            items = dict(data.train.log.item_fields)
+            spread = np.random.default_rng(0).integers(
+                size, size=len(items["item"]), dtype=np.int32
+            )
+            items["item"] = tf.constant(FIRST_KNOWN + spread)
+            vocabularies = data.encoding.vocabularies | {"item": np.arange(size)}
+            resized = replace(
+                data,
+                encoding=replace(data.encoding, vocabularies=vocabularies),
+                train=data.train._replace(log=data.train.log._replace(item_fields=items)),
+            )
+            speeds.append(training_speed(config, resized, new_learner(config, resized)))
+        rows.append([kind.upper(), *(f"{s:,.0f}" for s in speeds), f"{speeds[0] / speeds[1]:.2f}x"])
+    print_table("Training, rows/s", ["Model", "10,000 rows", "10M rows", "Step time"], rows)

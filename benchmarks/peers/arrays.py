@@ -1,0 +1,50 @@
+"""A split as the peers want it: ready indices, with a padded history in every row."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline.config import Config
+from pipeline.trainer.batches import in_order
+from pipeline.trainer.encoded_log import draw_batch, take_rows
+from pipeline.trainer.models.batch import Batch
+from pipeline.trainer.training_data import Split, TrainingData
+
+
+def write_arrays(config: Config, data: TrainingData, split: Split, file: Path) -> None:
+    """A multi-valued feature is cut to its first value, as the peers' histories take no lists."""
+    parts = defaultdict(list)
+    for chosen in in_order(len(split.label), 50_000):
+        batch, _ = draw_batch(config, split.log, tf.constant(chosen))
+        fields = take_rows(batch.item_fields, batch.candidate) | batch.impression_fields
+        for name, values in (fields | take_rows(batch.user_fields, batch.history)).items():
+            group = "number" if values.dtype.is_floating else "field"
+            parts[f"{group}/{name}"].append(np.nan_to_num(_first(values)))
+        place, shape, length = _places(config, batch)
+        history = batch.history.numpy()
+        for name, values in take_rows(batch.item_fields, batch.event_item).items():
+            padded = np.zeros((len(length), *shape), np.int32)
+            padded[(batch.event_history.numpy(), *place)] = _first(values)
+            parts[f"history/{name}"].append(padded[history])
+        parts["length"].append(length[history])
+    arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
+    rows = {f"rows/{name}": data.encoding.table_rows(name) for name in data.encoding.vocabularies}
+    np.savez(file, label=split.label.astype(np.float32), user=split.user, **arrays, **rows)
+
+
+def _first(values: tf.Tensor) -> np.ndarray:
+    return values.numpy() if values.shape.rank == 1 else values.numpy()[:, 0]
+
+
+def _places(config: Config, batch: Batch) -> tuple[tuple, tuple, np.ndarray]:
+    """Each event's place in its padded history, that history's shape, and its real length."""
+    model, layout = config.model, batch.layout
+    if model.kind == "dsin":
+        session = (layout.slot.numpy() % model.sessions)[layout.event_session.numpy()]
+        shape = (model.sessions, model.session_length)
+        return (session, layout.event_position.numpy()), shape, layout.real_sessions.numpy().sum(1)
+    history = batch.event_history.numpy()
+    place = np.arange(len(history)) - np.searchsorted(history, history)
+    return (place,), (model.history_length,), batch.history_length.numpy()

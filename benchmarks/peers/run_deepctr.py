@@ -1,0 +1,105 @@
+"""DeepCTR, in the peers' environment: `speed ARRAYS` or `quality TRAIN VALIDATION TEST SCORES`."""
+
+import json
+import os
+import sys
+import time
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.peers.timing import BATCH, CANDIDATES, median_milliseconds, rows_per_second
+from pipeline.metrics import gauc
+
+os.environ["TF_USE_LEGACY_KERAS"] = "1"
+mock.patch("requests.get").start()  # on import it asks the package index for its latest version
+
+import tensorflow as tf
+from deepctr.feature_column import DenseFeat, SparseFeat, VarLenSparseFeat
+from deepctr.models import DIN, DSIN
+
+EMBEDDING, HEADS, EPOCHS = 16, 8, 6
+Arrays = dict[str, np.ndarray]
+
+
+def group(arrays: Arrays, prefix: str) -> Arrays:
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+
+def build(arrays: Arrays) -> tf.keras.Model:
+    """DIN for flat histories and DSIN for sessions, with whole-table L2 off: their fast setting."""
+    rows, histories = group(arrays, "rows/"), group(arrays, "history/")
+    columns = [SparseFeat(name, int(rows[name]), EMBEDDING) for name in group(arrays, "field/")]
+    columns += [DenseFeat(name) for name in group(arrays, "number/")]
+    shared = {"dnn_hidden_units": (200, 80), "l2_reg_embedding": 0}
+
+    def listed(prefix: str, **options: str) -> list[VarLenSparseFeat]:
+        return [
+            VarLenSparseFeat(
+                SparseFeat(prefix + name, int(rows[name]), EMBEDDING, embedding_name=name),
+                values.shape[-1],
+                **options,
+            )
+            for name, values in histories.items()
+        ]
+
+    shape = histories["item"].shape
+    if len(shape) == 2:
+        return DIN(columns + listed("hist_", length_name="length"), list(histories), **shared)
+    columns += [column for k in range(shape[1]) for column in listed(f"sess_{k}_")]
+    depth = EMBEDDING * len(histories) // HEADS
+    return DSIN(columns, list(histories), shape[1], True, depth, HEADS, **shared)
+
+
+def inputs(arrays: Arrays) -> Arrays:
+    given = group(arrays, "field/") | group(arrays, "number/")
+    for name, values in group(arrays, "history/").items():
+        if values.ndim == 2:
+            given |= {f"hist_{name}": values, "length": arrays["length"]}
+        else:
+            given |= {f"sess_{k}_{name}": values[:, k] for k in range(values.shape[1])}
+            given["sess_length"] = arrays["length"]
+    return {name: values.reshape(len(values), -1) for name, values in given.items()}
+
+
+def speed(arrays: Arrays) -> dict[str, float]:
+    model, given = build(arrays), inputs(arrays)
+    # The legacy optimiser is the one with fused sparse updates.
+    model.compile(tf.keras.optimizers.legacy.Adagrad(0.05), "binary_crossentropy")
+    order = np.random.default_rng(0).permutation(len(arrays["label"]))
+    shuffled = tf.nest.map_structure(lambda values: values[order], (given, arrays["label"]))
+    dataset = tf.data.Dataset.from_tensor_slices(shuffled).batch(BATCH, drop_remainder=True)
+    ready = dataset.take(20).cache()
+    list(ready)
+    batches, step = iter(ready.repeat()), model.make_train_function()
+    request = {name: tf.constant(values[:CANDIDATES]) for name, values in given.items()}
+    rank = tf.function(lambda x: model(x, training=False)).get_concrete_function(request)
+    return {
+        "rows_per_second": rows_per_second(lambda: step(batches)["loss"].numpy()),
+        "ranking_ms": median_milliseconds(lambda: rank(request).numpy(), 100),
+    }
+
+
+def quality(train: Arrays, validation: Arrays, test: Arrays, scores_file: str) -> dict[str, float]:
+    """Adam, batches of 1,024, and the best epoch by validation GAUC. Stops once that falls."""
+    tf.keras.utils.set_random_seed(1)
+    started, best = time.perf_counter(), {"validation_gauc": 0.0}
+    model, given = build(train), inputs(train)
+    model.compile(tf.keras.optimizers.legacy.Adam(), "binary_crossentropy")
+    for _ in range(EPOCHS):
+        model.fit(given, train["label"], batch_size=1024, verbose=0)
+        score = model.predict(inputs(validation), 4096, verbose=0)[:, 0]
+        reached = gauc(validation["user"], validation["label"], score).mean
+        if reached <= best["validation_gauc"]:
+            break
+        best = {"validation_gauc": reached, "seconds": time.perf_counter() - started}
+        weights = model.get_weights()
+    model.set_weights(weights)
+    np.save(scores_file, model.predict(inputs(test), 4096, verbose=0)[:, 0])
+    return best
+
+
+if __name__ == "__main__":
+    command, *files = sys.argv[1:]
+    loaded = [dict(np.load(file)) for file in files[:3]]
+    print(json.dumps(speed(*loaded) if command == "speed" else quality(*loaded, files[3])))

@@ -1,0 +1,63 @@
+"""DIN from FuxiCTR's layers with sparse embeddings, in the peers' environment: `speed ARRAYS`."""
+
+import itertools
+import json
+import sys
+
+import numpy as np
+import torch
+from fuxictr.pytorch.layers import DIN_Attention, MLP_Block
+
+from benchmarks.peers.timing import BATCH, CANDIDATES, median_milliseconds, rows_per_second
+
+EMBEDDING = 16
+Batch = dict[str, torch.Tensor]
+
+
+class Din(torch.nn.Module):
+    def __init__(self, rows: dict[str, int], described: list[str]) -> None:
+        super().__init__()
+        self.described, width = described, EMBEDDING * len(described)
+        self.tables = torch.nn.ModuleDict(
+            {name: torch.nn.Embedding(size, EMBEDDING, sparse=True) for name, size in rows.items()}
+        )
+        self.attention = DIN_Attention(width, [80, 40], "Dice")
+        self.mlp = MLP_Block(EMBEDDING * len(rows) + width, [200, 80], output_dim=1)
+
+    def forward(self, batch: Batch) -> torch.Tensor:
+        fields = {name: table(batch[f"field/{name}"]) for name, table in self.tables.items()}
+        query = torch.cat([fields[name] for name in self.described], -1)
+        events = torch.cat([self.tables[n](batch[f"history/{n}"]) for n in self.described], -1)
+        interest = self.attention(query, events, batch["history/item"] > 0)
+        return self.mlp(torch.cat([*fields.values(), interest], -1))[:, 0]
+
+
+def speed(arrays: dict[str, np.ndarray]) -> dict[str, float]:
+    del arrays["user"]
+    rows = {key[5:]: int(arrays.pop(key)) for key in list(arrays) if key.startswith("rows/")}
+    model = Din(rows, [key[8:] for key in arrays if key.startswith("history/")])
+    optimizer = torch.optim.Adagrad(model.parameters(), 0.05)
+    order = np.random.default_rng(0).permutation(len(arrays["label"]))
+    ready = [
+        {name: torch.from_numpy(values[chosen]) for name, values in arrays.items()}
+        for chosen in order[: 20 * BATCH].reshape(-1, BATCH)
+    ]
+    batches = itertools.cycle(ready)
+
+    def step() -> None:
+        batch = next(batches)
+        optimizer.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(
+            model(batch), batch["label"]
+        ).backward()
+        optimizer.step()
+
+    result = {"rows_per_second": rows_per_second(step)}
+    request = {name: values[:CANDIDATES] for name, values in ready[0].items()}
+    model.eval()
+    with torch.inference_mode():
+        return result | {"ranking_ms": median_milliseconds(lambda: model(request), 100)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(speed(dict(np.load(sys.argv[2])))))

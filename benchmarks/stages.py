@@ -1,0 +1,92 @@
+"""Preparing data and evaluating, against the usual ways to do them in TFX."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import apache_beam as beam
+import polars as pl
+import tensorflow_model_analysis as tfma
+from apache_beam.options.pipeline_options import PipelineOptions
+from tfx_bsl.arrow import table_util
+
+from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.logs import write_reference_log
+from benchmarks.plain_tfx import run_plain_tfx, write_ready_records
+from pipeline.components.evaluation.analysis import analyse
+from pipeline.components.evaluation.extraction import ScoreByUser
+from pipeline.components.evaluation.ranking_metrics import CANDIDATE
+from pipeline.components.evaluation.scoring import score_split
+from pipeline.components.ingestion.runner_options import beam_args
+from pipeline.config import Config
+from pipeline.records import TEST
+from pipeline.runners.local import prepared
+from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.export.saving import export_model
+from pipeline.trainer.fit import Fitted, new_learner
+from serving.saved_model import LoadedModel
+
+
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def preparation(setup: Setup) -> None:
+    config = write_reference_log(setup.folder / "1000000-40", 1_000_000)
+    with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
+        config, started = config.changed({"workdir": scratch}), time.perf_counter()
+        with prepared(config, "Transform") as steps:
+            ours = time.perf_counter() - started
+        records = Path(scratch, "ready")
+        write_ready_records(config, steps["ClickLogExampleGen"].outputs["examples"], records)
+        theirs = _seconds(run_plain_tfx, config, records, Path(scratch, "plain"))
+    parts = ", ".join(f"{n} {s.seconds:.1f}" for n, s in steps.items() if s.seconds > 0.5)
+    row = [f"{theirs:.0f}", f"{ours:.1f} ({parts})", f"{theirs / ours:.1f}x"]
+    print_table(
+        "1M impressions to transformed examples, s", ["Plain TFX", "dinflow", "Ratio"], [row]
+    )
+
+
+def evaluation(setup: Setup) -> None:
+    """dinflow's time includes loading the model and scoring; plain TFMA is handed the scores."""
+    rows = []
+    for users in (3000, 30_000):
+        # The test split holds a sixth of 40 impressions for each user.
+        config = write_reference_log(setup.folder / f"{users * 40}-40", users * 40)
+        config = config.changed({"data.split.test": 1 / 6})
+        bench = bench_for(config)
+        fitted = Fitted(new_learner(config, bench.data).state(), Calibration(), [], None)
+        with tempfile.TemporaryDirectory() as scratch:
+            export_model(config, bench.data, fitted, Path(scratch, "model"))
+            models = {CANDIDATE: f"{scratch}/model"}
+            scoring = ScoreByUser(config, bench.examples_dir, len(bench.test), models, None)
+            ours = _seconds(analyse, _pipeline(config), scoring, [CANDIDATE], f"{scratch}/ours")
+            row = [f"{users:,}", f"{len(bench.test):,}", f"{ours:.1f}", "", ""]
+            if not rows:
+                with LoadedModel(models[CANDIDATE]) as model:
+                    scored = score_split(model, bench.examples_dir, TEST)
+                theirs = _seconds(_slice_for_each_user, config, scored, f"{scratch}/theirs")
+                row[3:] = f"{theirs:.0f}", f"{theirs / ours:.0f}x"
+        rows.append(row)
+    header = ["Users", "Impressions", "dinflow", "A slice for each user", "Ratio"]
+    print_table("GAUC, s", header, rows)
+
+
+def _pipeline(config: Config) -> beam.Pipeline:
+    return beam.Pipeline(options=PipelineOptions(beam_args(config)))
+
+
+def _slice_for_each_user(config: Config, scored: pl.DataFrame, folder: str) -> None:
+    eval_config = tfma.EvalConfig(
+        model_specs=[tfma.ModelSpec(label_key="label", prediction_key="score")],
+        metrics_specs=tfma.metrics.specs_from_metrics([tfma.metrics.AUC()]),
+        slicing_specs=[tfma.SlicingSpec(feature_keys=["user"])],
+    )
+    table = scored.select("user", pl.col("label").cast(pl.Float32), "score").to_pandas()
+    batch = table_util.CanonicalizeRecordBatch(table_util.DataFrameToRecordBatch(table))
+    with _pipeline(config) as pipeline:
+        analysis = tfma.ExtractEvaluateAndWriteResults(eval_config=eval_config, output_path=folder)
+        _ = pipeline | beam.Create([batch]) | analysis

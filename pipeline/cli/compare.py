@@ -1,0 +1,67 @@
+"""`dinflow compare`."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+from rich.table import Table
+
+from pipeline.cli.options import AsJson, ConfigFile, figure, logged
+from pipeline.cli.run import RANKS_ONLY
+from pipeline.cli.terminal import result_console
+from pipeline.config import load_config
+from pipeline.config.loading import explain
+from pipeline.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pipeline.runners.comparison import Comparison
+
+
+def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
+    """Compare the item click rate, base, DIN and DSIN on one split. Pushes nothing."""
+    config = load_config(config_file)
+    try:
+        kinds = ("base", "din", "dsin")
+        configs = {kind: config.changed({"model.kind": kind, "tuning": None}) for kind in kinds}
+    except ValidationError as error:
+        raise ConfigError(f"{config_file}: {explain(error.errors()[0])}") from None
+    with logged(config, "compare"):
+        from pipeline.runners.local import prepared
+
+        # Nothing is pushed, so data that differs from the live model's is no danger.
+        with prepared(config.changed({"gate.accept_changes": True}), "Transform") as steps:
+            from pipeline.runners.comparison import Bench, compare_models
+
+            comparison = compare_models(configs, Bench(config, steps))
+    if as_json:
+        result_console.file.write(comparison.model_dump_json() + "\n")
+        return
+    _print_comparison(comparison)
+    if config.data.negatives:
+        result_console.print(RANKS_ONLY)
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    table = Table(
+        "Model", "GAUC", "Against base", "RelaImpr", "Log loss", "Train", "Rank", box=None
+    )
+    for row in comparison.models:
+        gain = ""
+        if row.gain:
+            low, high = row.gain.interval
+            gain = f"{row.gain.gauc:+.4f} ± {(high - low) / 2:.4f}"
+            gain += "\n(noise)" if row.gain.is_noise else ""
+        table.add_row(
+            row.model,
+            figure(row.gauc),
+            gain,
+            "" if row.relaimpr is None else f"{row.relaimpr:+.1%}",
+            figure(row.logloss),
+            "" if row.training_seconds is None else f"{row.training_seconds:.0f} s",
+            "" if row.ranking_ms is None else f"{row.ranking_ms:.1f} ms",
+        )
+    result_console.print(table)
+    verdict = "may be noise" if comparison.lead_is_noise else "is more than noise"
+    result_console.print(
+        "\nIntervals are 95%, paired over users. Rank: 200 candidates with 50 events, in process.\n"
+        f"{comparison.best} leads {comparison.runner_up} by {comparison.lead}, which {verdict}."
+    )
