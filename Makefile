@@ -10,7 +10,8 @@ UV_IF_MISSING := $(filter .uv/%,$(UV))
 COMPILE = $(UV) pip compile --quiet pyproject.toml --all-extras --python-version 3.11 \
 	--no-header --no-annotate
 
-.PHONY: install demo test test-slow lint lock
+.PHONY: install demo test test-slow test-kubeflow test-mariadb test-manifests test-processes \
+	test-flink lint lock
 
 install: $(VENV)/.tfx-$(TFX)
 
@@ -31,6 +32,13 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-kubeflow: install
+	$(BIN)/pytest tests/kubeflow -m 'kubeflow and not mariadb'
+
+# docs/kubeflow.md lists the programs that these need.
+test-mariadb test-manifests test-processes test-flink: test-%: install
+	$(BIN)/pytest tests/kubeflow -m $*
 
 lint: install
 	$(BIN)/ruff check .
