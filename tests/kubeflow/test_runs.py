@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from pipeline.config.cluster import PASSWORD_VARIABLE
@@ -103,8 +104,9 @@ def test_two_runs_then_a_rollback(cluster, local_metrics):
 def test_a_rejected_model_shows_its_report_and_fails_the_run(tmp_path):
     cluster = Cluster(tmp_path)
     write_log(cluster.volume)
-    rates = {"learning_rate": 1e-9, "embedding_learning_rate": 1e-9}
-    cluster.compile(training={"epochs": 1, "calibrate": False, **rates})
+    log = cluster.volume / "impressions.csv"
+    pl.read_csv(log).with_columns(pl.col("clicked").shuffle(seed=1)).write_csv(log)
+    cluster.compile()
     assert "Nothing was pushed. Test GAUC" in cluster.run(succeeds=False)
     assert cluster.figures()["pushed"] == 0
     assert cluster.figures()["gauc"] < 0.56
