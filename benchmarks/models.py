@@ -15,12 +15,12 @@ from benchmarks.peers.timing import CANDIDATES, median_milliseconds, rows_per_se
 from pipeline.config import Config
 from pipeline.runners.comparison import Bench
 from pipeline.trainer.calibration import Calibration
-from pipeline.trainer.devices import keeping_freed_memory
 from pipeline.trainer.export.saving import export_model
 from pipeline.trainer.fit import Fitted, Schedule, new_learner, training_steps
 from pipeline.trainer.learner import Learner
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN
+from serving.memory import keeping_all_freed_memory
 from serving.saved_model import LoadedModel
 
 _PEERS = {"din": ("deepctr", "fuxictr"), "dsin": ("deepctr",)}
@@ -70,7 +70,7 @@ def _row(
     return [work, peers, *cells[0], *cells[1]]
 
 
-@keeping_freed_memory()
+@keeping_all_freed_memory()
 def training_speed(config: Config, data: TrainingData, learner: Learner) -> float:
     """The steps of `dinflow run`, input pipeline included, once tracing and compiling are over."""
     config = config.changed({"training.epochs": 1000})

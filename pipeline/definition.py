@@ -65,7 +65,7 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
         fingerprint=digest(data_fingerprint, code_fingerprint("ingestion")),
     )
     examples, summary = example_gen.outputs["examples"], example_gen.outputs["summary"]
-    validation = _validation(examples)
+    validation = _validation(example_gen.outputs["sample"])
     gate = DataGate(
         settings=settings,
         started=started,
@@ -141,7 +141,6 @@ def _validation(examples: tfx.dsl.Channel) -> list[Component]:
     """Infers a schema from the training split, and checks the later splits against it."""
     statistics = tfx.components.StatisticsGen(
         examples=examples,
-        exclude_splits=[CATALOG],
         stats_options=tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True),
     ).outputs["statistics"]
     schema = tfx.components.SchemaGen(

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from pipeline.config import Config
+from pipeline.storage import read_file
 
 EXTRAS = "assets.extra"  # TensorFlow Serving reads only the warm-up requests from this folder
 
@@ -41,7 +42,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, model_dir: str | Path) -> Self:
-        return cls.model_validate_json(Path(model_dir, EXTRAS, "training.json").read_bytes())
+        return cls.model_validate_json(read_file(model_dir, f"{EXTRAS}/training.json"))
 
     def write(self, model_dir: str | Path) -> None:
         Path(model_dir, EXTRAS, "training.json").write_text(self.model_dump_json(indent=1), "utf-8")

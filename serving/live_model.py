@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus as Status
 
 from serving.errors import ModelNotFound, ServingError, without_traces
+from serving.memory import return_freed_memory
 from serving.saved_model import LoadedModel
 from serving.signatures import DEFAULT_SIGNATURE
 from serving.versions import version_paths
@@ -90,6 +91,7 @@ class LiveModel:
             _log.warning("%s Version %d stays live.", error, self._live.version)
         # A graph is full of cycles, and would otherwise outlive many swaps.
         gc.collect()
+        return_freed_memory()
 
     def close(self) -> None:
         self._live.close_when_idle()

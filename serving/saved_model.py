@@ -12,6 +12,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from serving.memory import keep_freed_memory
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
 
@@ -25,6 +26,7 @@ class LoadedModel:
     """One version, on the CPU. `run` may be called from many threads."""
 
     def __init__(self, path: str | Path) -> None:
+        keep_freed_memory()
         self.path = Path(path)
         config = config_pb2.ConfigProto(device_count={"GPU": 0})
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)

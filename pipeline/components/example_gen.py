@@ -3,6 +3,7 @@
 import json
 
 import apache_beam as beam
+import tensorflow as tf
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import (
@@ -21,6 +22,8 @@ from pipeline.config.values import parse_duration
 from pipeline.records import BLOCK_SPLITS, CATALOG, block_fields, page_fields
 from pipeline.transform.schema import feature_spec
 
+_SAMPLED_BLOCKS = 1000  # of each split
+
 
 @tfx.dsl.components.component(use_beam=True)
 def ClickLogExampleGen(
@@ -28,6 +31,7 @@ def ClickLogExampleGen(
     other_cuts: Parameter[str],
     fingerprint: Parameter[str],
     examples: OutputArtifact[Examples],
+    sample: OutputArtifact[Examples],
     schema: OutputArtifact[Schema],
     summary: OutputArtifact[DataSummary],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
@@ -35,6 +39,7 @@ def ClickLogExampleGen(
     """`fingerprint` covers the files and the code, so that TFX's cache sees a change in either.
 
     The schema follows from the config, so a field that happens to be empty keeps its type.
+    `sample` is for StatisticsGen, whose time then does not grow with the log.
     """
     config = Config.model_validate_json(settings)
     splits = [*BLOCK_SPLITS, CATALOG]
@@ -42,7 +47,20 @@ def ClickLogExampleGen(
     folders = {split: artifact_utils.get_split_uri([examples], split) for split in splits}
     cuts = [(parse_duration(delay), events) for delay, events in json.loads(other_cuts)]
     ingest(config, lambda: beam.Pipeline(options=beam_pipeline.options), summary.uri, folders, cuts)
+    sample.split_names = artifact_utils.encode_split_names(list(BLOCK_SPLITS))
+    for split in BLOCK_SPLITS:
+        _copy_sample(folders[split], artifact_utils.get_split_uri([sample], split))
     spec = feature_spec(block_fields(config) | page_fields(config))
     io_utils.write_pbtxt_file(
         f"{schema.uri}/schema.pbtxt", schema_utils.schema_from_feature_spec(spec)
     )
+
+
+def _copy_sample(split_dir: str, sample_dir: str) -> None:
+    """Takes blocks from each file in turn. Users are spread over the files by a hash."""
+    files = tf.data.Dataset.from_tensor_slices(sorted(tf.io.gfile.glob(f"{split_dir}/*")))
+    blocks = files.interleave(lambda file: tf.data.TFRecordDataset(file, "GZIP"), cycle_length=16)
+    tf.io.gfile.makedirs(sample_dir)
+    with tf.io.TFRecordWriter(f"{sample_dir}/sample.gz", "GZIP") as writer:
+        for block in blocks.take(_SAMPLED_BLOCKS).as_numpy_iterator():
+            writer.write(block)

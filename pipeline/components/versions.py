@@ -99,7 +99,7 @@ def roll_back(config: Config) -> tuple[Version, Version]:
 
 
 def prune_versions(config: Config) -> None:
-    """Keeps the newest that can be served, and all that were rolled back since the oldest of those."""
+    """Keeps the newest that can be served, and all rolled back since the oldest of those."""
     kept = _servable(config)[-config.retention.versions :]
     for version in all_versions(config):
         if version.number < kept[0].number and version.release:

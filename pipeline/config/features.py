@@ -47,7 +47,7 @@ class Feature(Section):
 def check_feature_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         reason = "must be a letter followed by letters, digits and underscores"
-    elif name.lower() in _RESERVED or name in ("history_item", "history_time", "history_length"):
+    elif name.lower() in _RESERVED or name.startswith("history_"):
         reason = "is taken by the served signature"
     else:
         return name

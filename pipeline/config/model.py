@@ -10,10 +10,11 @@ from pipeline.config.values import Section
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Field(min_length=1)]
 
 # Where the papers differ from the defaults.
+_NO_ADDITIONS = {"event_age": False, "match": False}
 _PAPERS: dict[str, dict[str, Any]] = {
-    "base": {"activation": "prelu", "pooling": "sum", "event_age": False},
-    "din": {"activation": "dice", "softmax": False, "event_age": False},
-    "dsin": {"activation": "relu", "session_activation": "bilinear", "event_age": False},
+    "base": {"activation": "prelu", "pooling": "sum"},
+    "din": {"activation": "dice", "softmax": False},
+    "dsin": {"activation": "relu", "session_activation": "bilinear"},
 }
 
 
@@ -37,7 +38,9 @@ class Model(Section):
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout after each layer of the final MLP."""
     event_age: bool = True
-    """Tells the model how long ago each event was."""
+    """DIN and DSIN: scales each attention weight by a learned factor for the event's age."""
+    match: bool = True
+    """Also gives the final MLP the product of each interest and the candidate."""
     history_length: int = Field(50, ge=1, le=5000)
     """Base and DIN: how many of the newest events they read."""
     pooling: Literal["sum", "mean"] = "sum"
@@ -65,7 +68,7 @@ class Model(Section):
         model = validate(value)
         if not (model.paper and isinstance(value, dict)):
             return model
-        exact = validate(_PAPERS[model.kind] | value)
+        exact = validate(_NO_ADDITIONS | _PAPERS[model.kind] | value)
         # Still unset, so that a copy of another kind takes its own paper's values.
         exact.model_fields_set.intersection_update(value)
         return exact
@@ -80,9 +83,9 @@ class Training(Section):
     """Stops after this many validation checks with no gain."""
     batch_size: int | None = Field(None, ge=2)
     """Impressions in a batch. By default it grows with the training split."""
-    learning_rate: float = Field(0.002, gt=0)
+    learning_rate: float = Field(0.0015, gt=0)
     """Adam's rate, for the dense weights."""
-    embedding_learning_rate: float = Field(0.05, gt=0)
+    embedding_learning_rate: float = Field(0.1, gt=0)
     """Adagrad's rate, for the embedding rows."""
     regularization: float = Field(0.0, ge=0)
     """The lambda of mini-batch-aware regularisation."""

@@ -21,7 +21,7 @@ class Gate(Section):
     max_share_change: float = Field(0.3, gt=0, le=1)
     """The rise allowed in the test split's share of unknown ids, or of a column's empty values."""
     accept_changes: bool = False
-    """Passes shifted data, and replaces a live model that cannot be compared: `--accept-changes`."""
+    """Passes shifted data, and replaces a live model that cannot be compared."""
 
 
 class Retention(Section):

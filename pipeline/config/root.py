@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from pipeline.config.cluster import Cluster, Storage
 from pipeline.config.data import Data
@@ -86,8 +86,6 @@ class Config(Section):
         for name, feature in self.features.items():
             if (feature.column or name).casefold() == (self.data.columns.label or "").casefold():
                 raise ValueError(f"features.{name} is the label, which would leak; remove it")
-            if name.removeprefix("history_") in {*self.event_fields} - {name}:
-                raise ValueError(f"features.{name} is taken by the served signature; rename it")
         if not self.history_features:
             raise ValueError(
                 "data.behaviors has no item id, so name at least one of its columns in features, "
@@ -117,5 +115,9 @@ class Config(Section):
             if key in _NOT_TUNABLE or not key.startswith(("model.", "training.")):
                 raise ValueError(f"tuning.space: {key!r} cannot be tuned")
             for value in values:
-                self.changed({"tuning": None, key: value})
+                try:
+                    self.changed({"tuning": None, key: value})
+                except ValidationError as error:
+                    reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+                    raise ValueError(f"tuning.space: {key} is {value!r}: {reason}") from None
         return self

@@ -15,6 +15,7 @@ from pipeline.config import Config
 from pipeline.errors import DinflowError
 from pipeline.fingerprints import model_fingerprint
 from pipeline.runners.lock import exclusive
+from pipeline.storage import read_file
 
 if TYPE_CHECKING:
     from pipeline.components.lineage import Step
@@ -30,8 +31,8 @@ def run(config: Config) -> Outcome:
         if outcome := unchanged(config, fingerprint):
             return outcome
         steps = run_components(config, fingerprint)
-        with open(f"{steps['Report'].outputs['report']}/{OUTCOME_FILE}", "rb") as file:
-            outcome = Outcome.model_validate_json(file.read())
+        written = read_file(steps["Report"].outputs["report"], OUTCOME_FILE)
+        outcome = Outcome.model_validate_json(written)
     return outcome.model_copy(update={"seconds": {n: step.seconds for n, step in steps.items()}})
 
 

@@ -11,10 +11,9 @@ from pipeline.trainer.encoded_log import Fields, draw_batch
 from pipeline.trainer.models.batch import Batch, Pairs
 from pipeline.trainer.training_data import Split
 from pipeline.transform.values import PADDING, UNKNOWN
-from pipeline.trainer.models.ranker import X
 
 # At most this many impressions travel with one history, so that a batch mixes many users.
-GROUP_SIZE = X("GROUP", 16)
+GROUP_SIZE = 16
 _SIZES_PER_OCTAVE = 8
 FIELD_GROUPS = ("item_fields", "user_fields", "event_fields", "impression_fields")
 _OTHER_DROPOUT = 0.1  # of the id dropout, for features: enough to train their unknown rows

@@ -1,10 +1,7 @@
-"""Where training runs, and how the process is set up for it."""
+"""Where training runs."""
 
 import contextlib
-import ctypes
 import logging
-import platform
-from collections.abc import Iterator
 
 import tensorflow as tf
 
@@ -12,8 +9,6 @@ from pipeline.config.model import Training
 from pipeline.errors import ConfigError
 
 log = logging.getLogger(__name__)
-# glibc's mallopt: each parameter's value while training, and its default.
-_MALLOC = {-4: (0, 65536), -2: (64 << 20, 128 << 10), -1: (2**31 - 1, 64 << 20)}
 
 
 def prepare_devices(settings: Training) -> None:
@@ -42,20 +37,3 @@ def choose_strategy(settings: Training) -> tf.distribute.Strategy:
 
 def on_cpu(strategy: tf.distribute.Strategy) -> bool:
     return "CPU" in strategy.extended.worker_devices[0]
-
-
-@contextlib.contextmanager
-def keeping_freed_memory() -> Iterator[None]:
-    """Otherwise glibc returns each large tensor to the system, and every step faults it in anew."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    for parameter, (value, _) in _MALLOC.items():
-        libc.mallopt(parameter, value)
-    try:
-        yield
-    finally:
-        for parameter, (_, default) in _MALLOC.items():
-            libc.mallopt(parameter, default)
-        libc.malloc_trim(0)

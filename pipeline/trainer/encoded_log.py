@@ -8,7 +8,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.trainer.models.batch import AGE_BUCKETS, Batch, Pairs, SessionLayout
+from pipeline.trainer.layers.age_gain import AGE_BUCKETS
+from pipeline.trainer.layers.session_extractor import Grid
+from pipeline.trainer.models.batch import Batch, Pairs, Rows, SessionLayout
 from pipeline.transform.history import Sessions, enumerate_runs, newest_sessions
 
 Fields = dict[str, tf.Tensor]
@@ -40,7 +42,9 @@ def take_rows(fields: Fields, rows: tf.Tensor) -> Fields:
     return {name: tf.gather(values, rows) for name, values in fields.items()}
 
 
-def draw_batch(config: Config, log: EncodedLog, chosen: tf.Tensor) -> tuple[Batch, tf.Tensor]:
+def draw_batch(
+    config: Config, log: EncodedLog, chosen: tf.Tensor, is_request: bool = False
+) -> tuple[Batch, tf.Tensor]:
     """The batch of the `chosen` impressions, and where its events are in the log."""
     block, time = tf.gather(log.block, chosen), tf.gather(log.time, chosen)
     end = tf.gather(log.history_end, chosen)
@@ -49,10 +53,15 @@ def draw_batch(config: Config, log: EncodedLog, chosen: tf.Tensor) -> tuple[Batc
     end = distinct - history_block
     start = tf.maximum(tf.gather(log.first_event, history_block), end - config.data.max_events)
 
-    arrange = _sessions if config.model.kind == "dsin" else _pairs
-    events, event_history, lengths, layout = arrange(config, log, start, end, history, time)
-    event_time = tf.gather(log.event_time, events)
-    newest = _time_before(event_time, tf.cumsum(lengths, exclusive=True), lengths)
+    layout: Pairs | Rows | SessionLayout
+    if config.model.kind == "dsin":
+        events, event_history, lengths, layout = _sessions(config, log, start, end, history, time)
+    else:
+        lengths = tf.minimum(end - start, config.model.history_length)
+        event_history, place = enumerate_runs(lengths)
+        events = tf.gather(end - 1, event_history) - place
+        arrange = _rows if is_request else _pairs
+        layout = arrange(lengths, tf.gather(log.event_time, events), history, time)
 
     item = tf.gather(log.item, chosen)
     items, place = tf.unique(tf.concat([item, tf.gather(log.event_item, events)], axis=0))
@@ -67,11 +76,9 @@ def draw_batch(config: Config, log: EncodedLog, chosen: tf.Tensor) -> tuple[Batc
         impression_fields=take_rows(others, item) | take_rows(log.context_fields, chosen),
         candidate=candidate,
         history=history,
-        idle=age_bucket(time - tf.gather(newest, history)) * tf.gather(tf.sign(lengths), history),
         history_length=lengths,
         event_item=event_item,
         event_history=event_history,
-        event_age=age_bucket(tf.gather(newest, event_history) - event_time),
         layout=layout,
     )
     return batch, events
@@ -79,12 +86,7 @@ def draw_batch(config: Config, log: EncodedLog, chosen: tf.Tensor) -> tuple[Batc
 
 def age_bucket(milliseconds: tf.Tensor) -> tf.Tensor:
     seconds = tf.cast(milliseconds, tf.float32) * 1e-3
-    return tf.minimum(tf.cast(tf.math.log1p(seconds), tf.int32) + 1, AGE_BUCKETS - 1)
-
-
-def _time_before(event_time: tf.Tensor, first: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """The time of the first event of each run, or 0 for an empty run."""
-    return tf.gather(tf.pad(event_time, [[1, 0]]), (first + 1) * tf.sign(lengths))
+    return tf.minimum(tf.cast(tf.math.log1p(seconds), tf.int32), AGE_BUCKETS - 1)
 
 
 def pair_up(lengths: tf.Tensor, history: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -94,21 +96,19 @@ def pair_up(lengths: tf.Tensor, history: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     return impression, tf.gather(first, impression) + place
 
 
-def _pairs(
-    config: Config,
-    log: EncodedLog,
-    start: tf.Tensor,
-    end: tf.Tensor,
-    history: tf.Tensor,
-    time: tf.Tensor,
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, Pairs]:
-    lengths = tf.minimum(end - start, config.model.history_length)
-    event_history, place = enumerate_runs(lengths)
-    events = tf.gather(end - 1, event_history) - place
+def _pairs(lengths: tf.Tensor, event_time: tf.Tensor, history: tf.Tensor, time: tf.Tensor) -> Pairs:
     impression, event = pair_up(lengths, history)
-    age = tf.gather(time, impression) - tf.gather(tf.gather(log.event_time, events), event)
-    pairs = Pairs(impression, event, age_bucket(age), tf.ones_like(event, tf.bool))
-    return events, event_history, lengths, pairs
+    age = age_bucket(tf.gather(time, impression) - tf.gather(event_time, event))
+    return Pairs(impression, event, age, tf.ones_like(event, tf.bool))
+
+
+def _rows(lengths: tf.Tensor, event_time: tf.Tensor, history: tf.Tensor, time: tf.Tensor) -> Rows:
+    place = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+    real = place < lengths[:, None]
+    event = tf.where(real, tf.cumsum(lengths, exclusive=True)[:, None] + place, tf.size(event_time))
+    now = tf.math.unsorted_segment_max(time, history, tf.size(lengths))
+    age = age_bucket(now[:, None] - tf.gather(tf.pad(event_time, [[0, 1]]), event))
+    return Rows(event, age, real)
 
 
 def _sessions(
@@ -127,13 +127,31 @@ def _sessions(
     session, position = enumerate_runs(lengths)
     events = tf.gather(tf.gather(tf.reshape(stop, [-1]), slot) - 1, session) - position
     first = tf.reshape(tf.cumsum(flat_kept, exclusive=True), [-1, slots])
-    newest = _time_before(tf.gather(log.event_time, events), first, kept)
+    # An empty slot reads time 0.
+    times = tf.pad(tf.gather(log.event_time, events), [[1, 0]])
+    newest = tf.gather(times, (first + 1) * tf.sign(kept))
     layout = SessionLayout(
         event_session=session,
         event_position=position,
-        real_events=tf.range(tf.maximum(tf.reduce_max(lengths), 1)) < lengths[:, None],
+        lengths=lengths,
+        grid=_grid(lengths, session, position),
         slot=slot,
         real_sessions=kept > 0,
         age=age_bucket(time[:, None] - tf.gather(newest, history)),
     )
     return events, tf.gather(slot // slots, session), tf.reduce_sum(kept, axis=1), layout
+
+
+def _grid(lengths: tf.Tensor, session: tf.Tensor, position: tf.Tensor) -> Grid:
+    several = lengths > 1
+    padded = tf.where(several)[:, 0]
+    longest = tf.maximum(tf.reduce_max(lengths), 1)
+    real = tf.range(longest) < tf.gather(lengths, padded)[:, None]
+    first = tf.gather(tf.cumsum(lengths, exclusive=True), padded)
+    row = tf.gather(tf.cumsum(tf.cast(several, tf.int32), exclusive=True), session)
+    lone = tf.size(real) + tf.range(tf.size(session))
+    return Grid(
+        event=first[:, None] + tf.range(longest) * tf.cast(real, tf.int32),
+        real=real,
+        cell=tf.where(tf.gather(several, session), row * longest + position, lone),
+    )

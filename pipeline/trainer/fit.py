@@ -17,17 +17,17 @@ from pipeline.errors import DinflowError
 from pipeline.manifest import Check
 from pipeline.trainer.batches import examples, in_order, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
-from pipeline.trainer.devices import choose_strategy, keeping_freed_memory, on_cpu
+from pipeline.trainer.devices import choose_strategy, on_cpu
 from pipeline.trainer.learner import Learner, State
-from pipeline.trainer.models.ranker import X
 from pipeline.trainer.regularizer import example_counts
 from pipeline.trainer.training_data import Split, TrainingData
+from serving.memory import keeping_all_freed_memory
 
 log = logging.getLogger(__name__)
 _CHECKS_PER_EPOCH = 3
 _FEWEST_STEPS_PER_CHECK = 50
 _VALIDATION_BATCH = 2048
-_WORTH_COMPILING = 100_000  # impressions in an epoch
+_BATCH_WORTH_COMPILING = 1000
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ def training_steps(
     config: Config, data: TrainingData, learner: Learner, schedule: Schedule, averaging: float
 ) -> Iterator[float]:
     """Takes one step for each loss drawn from it."""
-    fused = schedule.impressions >= _WORTH_COMPILING and on_cpu(learner.strategy)
+    large = schedule.impressions / schedule.steps_per_epoch >= _BATCH_WORTH_COMPILING
+    fused = large and on_cpu(learner.strategy)
     if fused:
         learner.fuse()
     batches = iter(examples(config, data.train, schedule, config.training.id_dropout, fused))
@@ -116,7 +117,7 @@ def training_steps(
         yield float(learner.train_step(batches, rate))
 
 
-@keeping_freed_memory()
+@keeping_all_freed_memory()
 def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
     """Trains on the impressions later than `after`."""
     started, settings = time.perf_counter(), config.training
@@ -124,7 +125,7 @@ def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -
     validator = Validator(config, learner, data.validation)
     per_epoch = schedule.steps_per_epoch
     per_check = per_epoch / min(max(per_epoch // _FEWEST_STEPS_PER_CHECK, 1), _CHECKS_PER_EPOCH)
-    averaging = min(X("AVG", 2.0) / per_check, 1) if settings.weight_averaging else 1
+    averaging = 1 / per_check if settings.weight_averaging else 1
     losses = training_steps(config, data, learner, schedule, averaging)
 
     checks: list[Check] = []

@@ -11,12 +11,13 @@ from pipeline.config import Config
 from pipeline.trainer.batches import Example
 from pipeline.trainer.layers.activations import Dice
 from pipeline.trainer.layers.mlp import Mlp
-from pipeline.trainer.models.ranker import Ranker, embedding_sizes, X
+from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.regularizer import penalty
 
 State = dict[str, np.ndarray]
-INITIAL_ACCUMULATOR = X("ACC", 0.1)
-_INITIAL_DEVIATION = X("INIT", 0.05)
+INITIAL_ACCUMULATOR = 0.5
+# Ids start near zero, as most are rare and would keep their initial noise.
+_ID_DEVIATION, _FEATURE_DEVIATION = 0.02, 0.1
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
 
 
@@ -41,16 +42,14 @@ class Learner:
         with strategy.scope():
             self.ranker = Ranker(config)
             for layer in self.ranker._flatten_layers():
-                if isinstance(layer, Mlp) and config.training.mixed_precision:
-                    layer.use_mixed_precision()
+                if isinstance(layer, Mlp):
+                    layer.mixed_precision = config.training.mixed_precision
             self.tables, self.accumulators = {}, {}
             for name, width in embedding_sizes(config).items():
                 shape = (table_rows[name], width)
-                initial = random.standard_normal(shape, np.float32)
+                deviation = _ID_DEVIATION if name in ("user", "item") else _FEATURE_DEVIATION
                 self.tables[name] = tf.Variable(
-                    initial
-                    * _INITIAL_DEVIATION
-                    * (X("IDINIT", 1.0) if name in ("user", "item") else 1)
+                    random.standard_normal(shape, np.float32) * deviation
                 )
                 self.accumulators[name] = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
             self.dense = [weight.value for weight in self.ranker.trainable_weights]
@@ -116,7 +115,7 @@ class Learner:
         tf.raw_ops.ResourceSparseApplyAdagradV2(
             var=self.tables[name].handle,
             accum=self.accumulators[name].handle,
-            lr=self.settings.embedding_learning_rate * (X("ULR", 1.0) if name == "user" else 1),
+            lr=self.settings.embedding_learning_rate,
             epsilon=_EPSILON,
             grad=gradient,
             indices=rows,

@@ -2,10 +2,12 @@
 
 import logging
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
+from tfx.utils.io_utils import copy_dir
 
 from pipeline.config import Config
 from pipeline.manifest import Check, Manifest
@@ -40,17 +42,19 @@ def run_fn(args: FnArgs) -> None:
     fitted = fit(config, data, learner, after)
     del learner
 
-    model_dir = Path(args.serving_model_dir)
-    export_model(config, data, fitted, model_dir)
-    warm_start.save_state(fitted.state, data.encoding, model_dir)
-    Manifest(
-        config=config,
-        tuned=tuned,
-        start=start,
-        trained_until=trained_until,
-        checks=fitted.checks,
-        best=fitted.best,
-    ).write(model_dir)
+    with TemporaryDirectory() as scratch:  # the artifact may be at a URL
+        model_dir = Path(scratch, "model")
+        export_model(config, data, fitted, model_dir)
+        warm_start.save_state(fitted.state, data.encoding, model_dir)
+        Manifest(
+            config=config,
+            tuned=tuned,
+            start=start,
+            trained_until=trained_until,
+            checks=fitted.checks,
+            best=fitted.best,
+        ).write(model_dir)
+        copy_dir(str(model_dir), args.serving_model_dir)
     _write_tensorboard_logs(fitted.checks, args.model_run_dir)
 
 

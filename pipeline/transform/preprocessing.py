@@ -25,7 +25,7 @@ _SMALLEST_DEVIATION = 1e-4
 
 def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
     config = Config.model_validate(custom_config["config"])
-    outputs = _histories(inputs, config)
+    outputs = cut_histories(inputs, config)
     outputs |= {name: inputs[name] for name in ("event_time", "time", "label", "clock")}
     for field in inputs.keys() & {"user", "item", "catalog_item", "event/item"}:
         outputs[f"key/{field}"] = _like(inputs[field], history.content_keys(inputs[field].values))
@@ -43,7 +43,7 @@ def _record_of_each(field: tf.RaggedTensor) -> tf.Tensor:
     return history.lower_bound(field.row_splits, tf.range(1, field.row_splits[-1] + 1)) - 1
 
 
-def _histories(inputs: Records, config: Config) -> Records:
+def cut_histories(inputs: Records, config: Config) -> Records:
     """How many of its block's events each impression sees, and where sessions start."""
     event_time, time, clock = inputs["event_time"], inputs["time"], inputs["clock"]
     event_block, block = _record_of_each(event_time), _record_of_each(time)

@@ -22,8 +22,9 @@ def unfit(config: Config, summary: Summary) -> Iterator[str]:
             )
     for table, share in summary.join_shares.items():
         if share < config.gate.min_join_share:
+            path = config.data.sources[table].path
             yield (
-                f"Only {share:.1%} of impressions find their row in {config.data.sources[table].path}. "
+                f"Only {share:.1%} of impressions find their row in {path}. "
                 "Check that its ids are spelled as in the log or, if this is meant, lower "
                 "gate.min_join_share."
             )

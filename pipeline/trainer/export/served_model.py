@@ -60,7 +60,7 @@ class ServedModel:
         log = self.encode(blocks)
         earlier = log.history_end - tf.gather(log.first_event, log.block)
         return {
-            "score": self._predict(log)["score"],
+            "score": self._predict(log, is_request=False)["score"],
             "known_user": tf.gather(log.user_fields["user"], log.block) > UNKNOWN,
             "known_item": tf.gather(log.item_fields["item"], log.item) > UNKNOWN,
             "history_length": tf.minimum(earlier, self._config.data.max_events),
@@ -109,8 +109,8 @@ class ServedModel:
         config, ranker = self._config, Ranker(self._config)
         scale, shift = fitted.calibration
 
-        def predict(log: EncodedLog) -> Fields:
-            batch, events = draw_batch(config, log, tf.range(tf.size(log.item)))
+        def predict(log: EncodedLog, is_request: bool = True) -> Fields:
+            batch, events = draw_batch(config, log, tf.range(tf.size(log.item)), is_request)
             weights = tf.nest.map_structure(tf.constant, dense_weights(fitted.state))
             tables = {name: table.value() for name, table in self.tables.items()}
             (logit, attention), _ = ranker.stateless_call(*weights, batch, tables)
@@ -119,9 +119,6 @@ class ServedModel:
                 group = tf.gather(slot, batch.layout.event_session)
             else:
                 group = history.enumerate_runs(batch.history_length)[1]
-                lengths = tf.gather(batch.history_length, batch.history)
-                rows = tf.RaggedTensor.from_row_lengths(attention["attention"], lengths, False)
-                attention = {"attention": rows.to_tensor()}
             score = tf.sigmoid(scale * logit + shift)
             return {"score": score, "events": events, "event_group": group, **attention}
 

@@ -51,6 +51,18 @@ class Dice(keras.layers.Layer):
         self._track(mean, variance, ops.cast(ops.sum(real) > 1, s.dtype))
         return y
 
+    def folded(self, layer: Callable, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """Inference on `s = layer(kernel, bias)` in few passes, but for a factor [channels, 1].
+
+        With `u = k (s - E[s])` and `sigmoid(2 u) = (1 + tanh u) / 2`, Dice is
+        `(u + k E[s]) (tanh u + a / b) b / k`, where `a, b = (1 + alpha) / 2, (1 - alpha) / 2`.
+        """
+        k = ops.rsqrt(self.variance + _EPSILON) / 2
+        a, b = (1 + self.alpha) / 2, (1 - self.alpha) / 2
+        b = ops.where(ops.abs(b) < _EPSILON, _EPSILON, b)
+        u = layer(kernel * k, (bias - self.mean) * k)
+        return ops.add(u, k * self.mean) * ops.add(ops.tanh(u), a / b), (b / k)[:, None]
+
     def _track(self, mean: Tensor, variance: Tensor, has_rows: Tensor) -> None:
         # The rate starts at 1 and favours recent batches, as early weights change quickly.
         rate = has_rows * ops.maximum(4 / (self.batches + 4), _SLOWEST_UPDATE)

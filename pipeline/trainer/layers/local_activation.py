@@ -19,15 +19,10 @@ class LocalActivation(keras.layers.Layer):
 
     def __init__(self, widths: Sequence[int], activation: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.first_width = widths[0]
-        self.rest = Mlp(widths, activation, first_layer=False)
+        self.mlp = Mlp(widths, activation)
 
     def build(self, queries_shape: tuple[int | None, int]) -> None:
-        self.kernel = self.add_weight(
-            shape=(4 * queries_shape[-1], self.first_width), name="kernel"
-        )
-        self.bias = self.add_weight(shape=(self.first_width,), initializer="zeros", name="bias")
-        self.rest.build((None, self.first_width))
+        self.mlp.build((None, 4 * queries_shape[-1]))
 
     def call(
         self,
@@ -42,11 +37,40 @@ class LocalActivation(keras.layers.Layer):
 
         Returns each pair's weight, [pairs], and its event, [pairs, width].
         """
-        w1, w2, w3, w4 = ops.split(self.kernel, 4)
         paired_events = ops.take(events, pair_event, axis=0)
-        hidden = (
-            ops.take(ops.matmul(queries, w1 + w3) + self.bias, pair_query, axis=0)
-            + ops.take(ops.matmul(events, w2 - w3), pair_event, axis=0)
-            + ops.matmul(ops.take(queries, pair_query, axis=0) * paired_events, w4)
-        )
-        return self.rest(hidden, real, training=training), paired_events
+        products = ops.take(queries, pair_query, axis=0) * paired_events
+
+        def first_layer(kernel: Tensor, bias: Tensor) -> Tensor:
+            for_query, for_event, for_product = _factored(kernel)
+            return (
+                ops.take(ops.matmul(queries, for_query) + bias, pair_query, axis=0)
+                + ops.take(ops.matmul(events, for_event), pair_event, axis=0)
+                + self.mlp.multiply(products, for_product)
+            )
+
+        return self.mlp.after(first_layer, real, training), paired_events
+
+    def all_pairs(self, queries: Tensor, events: Tensor) -> Tensor:
+        """[rows, queries, width] and [rows, events, width] -> [rows, queries, events].
+
+        Given an event, the first layer is affine in the query. So it is one product for a row.
+        """
+        rows, count, _ = ops.shape(queries)
+        length, width = ops.shape(events)[1], events.shape[-1]
+
+        def first_layer(kernel: Tensor, bias: Tensor) -> Tensor:
+            for_query, for_event, for_product = _factored(kernel)
+            by_channel = ops.transpose(events, (0, 2, 1))[..., None]
+            slopes = by_channel * for_product[:, None] + for_query[:, None]
+            offsets = (ops.matmul(events, for_event) + bias)[:, None]
+            affine = ops.concatenate([slopes, offsets], axis=1)
+            affine = ops.reshape(affine, (rows, width + 1, length * bias.shape[0]))
+            with_one = ops.concatenate([queries, ops.ones_like(queries[..., :1])], axis=2)
+            return ops.reshape(ops.matmul(with_one, affine), (-1, bias.shape[0]))
+
+        return ops.reshape(self.mlp.after(first_layer), (rows, count, length))
+
+
+def _factored(kernel: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    w1, w2, w3, w4 = ops.split(kernel, 4)
+    return w1 + w3, w2 - w3, w4

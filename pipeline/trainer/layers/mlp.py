@@ -1,46 +1,66 @@
 """A multi-layer perceptron with one output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import keras
+from keras import ops
 
 from pipeline.trainer.layers.activations import Dice, Tensor, make_activation
 
+FirstLayer = Callable[[Tensor, Tensor], Tensor]  # kernel and bias -> [rows, width]
+
 
 class Mlp(keras.layers.Layer):
-    """[rows, inputs] -> [rows]. With `first_layer=False` the caller has applied the first one."""
+    """[rows, inputs] -> [rows]. At inference, Dice's constants are folded into the kernels."""
 
     def __init__(
-        self,
-        widths: Sequence[int],
-        activation: str,
-        dropout: float = 0.0,
-        first_layer: bool = True,
-        **kwargs: Any,
+        self, widths: Sequence[int], activation: str, dropout: float = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.stack = []
-        for depth, width in enumerate(widths):
-            if depth or first_layer:
-                self.stack.append(keras.layers.Dense(width))
-            self.stack.append(make_activation(activation))
-            if dropout:
-                self.stack.append(keras.layers.Dropout(dropout))
-        self.stack.append(keras.layers.Dense(1))
+        self.widths, self.mixed_precision = widths, False
+        self.activations = [make_activation(activation) for _ in widths]
+        self.dropout = keras.layers.Dropout(dropout) if dropout else None
 
     def build(self, shape: tuple[int | None, int]) -> None:
-        for layer in self.stack:
-            layer.build(shape)
-            shape = (None, getattr(layer, "units", shape[-1]))
+        shapes = list(pairwise([shape[-1], *self.widths, 1]))
+        self.kernels = [self.add_weight(shape=each, name="kernel") for each in shapes]
+        self.biases = [
+            self.add_weight(shape=each[1:], initializer="zeros", name="bias") for each in shapes
+        ]
+        for activation, width in zip(self.activations, self.widths, strict=True):
+            activation.build((None, width))
 
-    def use_mixed_precision(self) -> None:
-        """The hidden layers multiply in bfloat16; their weights and the output stay float32."""
-        for layer in self.stack[:-1]:
-            if isinstance(layer, keras.layers.Dense):
-                layer.dtype_policy = "mixed_bfloat16"
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        return self.after(partial(self._affine, x), training=training)
 
-    def call(self, x: Tensor, real: Tensor | None = None, training: bool = False) -> Tensor:
-        for layer in self.stack:
-            x = layer(x, training=training, **({"real": real} if isinstance(layer, Dice) else {}))
-        return keras.ops.reshape(x, (-1,))
+    def after(
+        self, first: FirstLayer, real: Tensor | None = None, training: bool = False
+    ) -> Tensor:
+        """For a caller that has a cheaper way to apply the first layer's kernel and bias."""
+        layer, owed = first, 1.0
+        for kernel, bias, activation in zip(
+            self.kernels, self.biases, self.activations, strict=False
+        ):
+            kernel = kernel * owed
+            if not isinstance(activation, Dice):
+                x = activation(layer(kernel, ops.convert_to_tensor(bias)))
+            elif training:
+                x = activation(layer(kernel, ops.convert_to_tensor(bias)), real, training=True)
+            else:
+                x, owed = activation.folded(layer, kernel, bias)
+            if self.dropout and training:
+                x = self.dropout(x, training=True)
+            layer = partial(self._affine, x)
+        return ops.reshape(ops.matmul(x, self.kernels[-1] * owed) + self.biases[-1], (-1,))
+
+    def _affine(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        return ops.add(self.multiply(x, kernel), bias)
+
+    def multiply(self, x: Tensor, kernel: Tensor) -> Tensor:
+        if not self.mixed_precision:
+            return ops.matmul(x, kernel)
+        product = ops.matmul(ops.cast(x, "bfloat16"), ops.cast(kernel, "bfloat16"))
+        return ops.cast(product, "float32")

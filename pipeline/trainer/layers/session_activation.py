@@ -13,7 +13,7 @@ _MLP_WIDTHS = (64, 16)
 
 
 class SessionActivation(keras.layers.Layer):
-    """`U = sum_k softmax_k(I_k W x) I_k` (DSIN, eq. 8 and 9), or an MLP in place of `I_k W x`."""
+    """The weights `softmax_k(I_k W x)` (DSIN, eq. 8 and 9), or an MLP in place of `I_k W x`."""
 
     def __init__(self, form: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -23,27 +23,26 @@ class SessionActivation(keras.layers.Layer):
         if self.mlp:
             self.mlp.build(queries_shape)
         else:
-            self.kernel = self.add_weight(shape=(queries_shape[-1],) * 2, name="kernel")
+            shape = (queries_shape[-1],) * 2
+            self.kernel = self.add_weight(shape=shape, initializer="identity", name="kernel")
 
     def call(
-        self, queries: Tensor, interests: Tensor, history: Tensor, real: Tensor, bias: Tensor = 0.0
+        self, queries: Tensor, interests: Tensor, history: Tensor, real: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Takes [impressions, width], [histories, sessions, width] and each impression's history.
 
-        `real` and `bias`, which is added to the logits, are [impressions, sessions]. Returns `U`
-        and the weights. With no real session both are zero.
+        Returns the weights, [impressions, sessions], which are zero where `real` is false, and
+        each impression's interests, [impressions, sessions, width].
         """
         _, sessions, width = interests.shape
-        own = ops.take(interests, history, axis=0)
         if self.mlp:
-            pair_query = ops.repeat(ops.arange(ops.shape(queries)[0], dtype="int32"), sessions)
+            pair_query = ops.arange(ops.shape(queries)[0] * sessions, dtype="int32") // sessions
             pair_event = ops.reshape(history[:, None] * sessions + ops.arange(sessions), (-1,))
-            logits, _ = self.mlp(
-                queries, ops.reshape(interests, (-1, width)), pair_query, pair_event
-            )
+            flat = ops.reshape(interests, (-1, width))
+            logits, own = self.mlp(queries, flat, pair_query, pair_event)
             logits = ops.reshape(logits, (-1, sessions))
+            own = ops.reshape(own, (-1, sessions, width))
         else:
-            projected = ops.matmul(queries, ops.transpose(self.kernel))
-            logits = ops.sum(own * projected[:, None], axis=-1)
-        weights = masked_softmax(logits + bias, real)
-        return ops.sum(own * weights[:, :, None], axis=1), weights
+            own = ops.take(interests, history, axis=0)
+            logits = ops.sum(own * ops.matmul(queries, ops.transpose(self.kernel))[:, None], -1)
+        return masked_softmax(logits, real), own

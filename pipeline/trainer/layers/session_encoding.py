@@ -10,7 +10,7 @@ from pipeline.trainer.layers.activations import Tensor
 
 
 class BiasEncoding(keras.layers.Layer):
-    """Adds `BE[k, t, c] = wK[k] + wT[t] + wC[c]` (DSIN, eq. 2). `k` and `t` count from the newest."""
+    """Adds `BE[k, t, c] = wK[k] + wT[t] + wC[c]` (DSIN, eq. 2), from the newest `k` and `t`."""
 
     def __init__(self, sessions: int, session_length: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

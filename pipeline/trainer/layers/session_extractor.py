@@ -1,6 +1,6 @@
 """DSIN's session interest extractor."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
@@ -8,11 +8,22 @@ from keras import ops
 from pipeline.trainer.layers.activations import Tensor
 from pipeline.trainer.layers.softmax import FAR_BELOW
 
+_INITIAL_SCALE = 0.15  # near the embeddings', or interests would drown the other inputs
+
+
+class Grid(NamedTuple):
+    """The sessions of more than one event, padded to one length. A lone event attends to itself."""
+
+    event: Tensor  # [grid rows, longest] -> events
+    real: Tensor  # [grid rows, longest], boolean
+    cell: Tensor  # [events] -> the grid's cells, followed by all events
+
 
 class SessionExtractor(keras.layers.Layer):
     """One Transformer block within each session, then the mean of its events (DSIN, eq. 3 to 6).
 
-    Only the attention itself sees padding; all else runs on real events.
+    Only the attention itself sees padding. Both residual branches start at zero, so that a
+    session's interest starts out near its events, where a candidate can be matched with it.
     """
 
     def __init__(self, heads: int, **kwargs: Any) -> None:
@@ -21,34 +32,38 @@ class SessionExtractor(keras.layers.Layer):
 
     def build(self, events_shape: tuple[int | None, int]) -> None:
         self.width = width = events_shape[-1]
-        self.projections = keras.layers.Dense(3 * width, use_bias=False)
-        self.merge_heads = keras.layers.Dense(width, use_bias=False)
+        self.query, self.key, self.value = (
+            keras.layers.Dense(width, use_bias=False) for _ in range(3)
+        )
+        self.merge_heads = keras.layers.Dense(width, use_bias=False, kernel_initializer="zeros")
         self.widen = keras.layers.Dense(4 * width, activation="relu")
-        self.narrow = keras.layers.Dense(width)
-        self.norms = [keras.layers.LayerNormalization(epsilon=1e-6) for _ in range(2)]
-        for layer in (self.projections, self.merge_heads, self.widen, *self.norms):
+        self.narrow = keras.layers.Dense(width, kernel_initializer="zeros")
+        scale = keras.initializers.Constant(_INITIAL_SCALE)
+        self.norms = [
+            keras.layers.LayerNormalization(epsilon=1e-6, gamma_initializer=scale) for _ in range(2)
+        ]
+        for layer in (self.query, self.key, self.value, self.merge_heads, self.widen, *self.norms):
             layer.build((None, width))
         self.narrow.build((None, 4 * width))
 
-    def call(self, events: Tensor, session: Tensor, position: Tensor, real: Tensor) -> Tensor:
-        """Takes [events, width], sorted by session and position, and gives [sessions, width].
-
-        `real` is [sessions, longest]: true where a session has an event at that position.
-        """
-        x = self.norms[0](events + self.merge_heads(self._attend(events, session, position, real)))
+    def call(self, events: Tensor, session: Tensor, lengths: Tensor, grid: Grid) -> Tensor:
+        """Takes [events, width], their sessions and those sessions' lengths: [sessions, width]."""
+        x = self.norms[0](events + self.merge_heads(self._attend(events, grid)))
         x = self.norms[1](x + self.narrow(self.widen(x)))
-        lengths = ops.sum(ops.cast(real, x.dtype), axis=1, keepdims=True)
-        return ops.segment_sum(x, session, ops.shape(real)[0]) / lengths
+        total = ops.segment_sum(x, session, ops.shape(lengths)[0])
+        return total / ops.cast(lengths, x.dtype)[:, None]
 
-    def _attend(self, events: Tensor, session: Tensor, position: Tensor, real: Tensor) -> Tensor:
-        sessions, longest = ops.shape(real)
+    def _attend(self, events: Tensor, grid: Grid) -> Tensor:
         depth = self.width // self.heads
-        slot = session * longest + position
-        padded = ops.segment_sum(self.projections(events), slot, sessions * longest)
-        padded = ops.reshape(padded, (sessions, longest, 3, self.heads, depth))
-        query, key, value = ops.unstack(ops.transpose(padded, (2, 0, 3, 1, 4)))
-        logits = ops.einsum("shid,shjd->shij", query * depth**-0.5, key)
-        hidden = ops.cast(ops.logical_not(real), logits.dtype) * FAR_BELOW
-        weights = ops.softmax(logits + hidden[:, None, None, :])
-        attended = ops.transpose(ops.matmul(weights, value), (0, 2, 1, 3))
-        return ops.take(ops.reshape(attended, (-1, self.width)), slot, axis=0)
+
+        def by_head(rows: Tensor) -> Tensor:
+            padded = ops.take(ops.reshape(rows, (-1, self.heads, depth)), grid.event, axis=0)
+            return ops.transpose(padded, (0, 2, 1, 3))
+
+        values = self.value(events)
+        query, key = by_head(self.query(events) * depth**-0.5), by_head(self.key(events))
+        logits = ops.matmul(query, ops.transpose(key, (0, 1, 3, 2)))
+        hidden = ops.cast(ops.logical_not(grid.real), logits.dtype) * FAR_BELOW
+        attended = ops.matmul(ops.softmax(logits + hidden[:, None, None, :]), by_head(values))
+        cells = ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, self.width))
+        return ops.take(ops.concatenate([cells, values]), grid.cell, axis=0)

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.trainer.layers.activations import Tensor
-
-AGE_BUCKETS = 20  # 0 stands for "no event"; then by powers of e, from a second to years
+from pipeline.trainer.layers.session_extractor import Grid
 
 
 class Batch(NamedTuple):
@@ -20,12 +19,10 @@ class Batch(NamedTuple):
     impression_fields: dict[str, Tensor]  # [impressions]: context and the other item fields
     candidate: Tensor  # [impressions] -> items
     history: Tensor  # [impressions] -> histories
-    idle: Tensor  # [impressions]: the age bucket of the newest event
     history_length: Tensor  # [histories]
     event_item: Tensor  # [events] -> items
     event_history: Tensor  # [events] -> histories
-    event_age: Tensor  # [events]: the age bucket when the history's newest event happened
-    layout: "Pairs | SessionLayout"
+    layout: "Pairs | Rows | SessionLayout"
 
 
 class Pairs(NamedTuple):
@@ -37,12 +34,21 @@ class Pairs(NamedTuple):
     real: Tensor  # [pairs], boolean: training rounds their number up, with pairs that are not
 
 
+class Rows(NamedTuple):
+    """The same for a request, whose histories each have as many impressions, all at one time."""
+
+    event: Tensor  # [histories, longest] -> events, or past them
+    age: Tensor  # [histories, longest]
+    real: Tensor  # [histories, longest], boolean
+
+
 class SessionLayout(NamedTuple):
     """The real sessions of all histories. Slots and positions count from the newest."""
 
     event_session: Tensor  # [events] -> sessions
     event_position: Tensor  # [events]
-    real_events: Tensor  # [sessions, longest], boolean
+    lengths: Tensor  # [sessions]
+    grid: Grid
     slot: Tensor  # [sessions]: history * slots + the session's place in its history
     real_sessions: Tensor  # [histories, slots], boolean
     age: Tensor  # [impressions, slots]: the age bucket of each session's newest event
@@ -50,4 +56,4 @@ class SessionLayout(NamedTuple):
 
 class Prediction(NamedTuple):
     logit: Tensor  # [impressions]
-    attention: dict[str, Tensor]  # [pairs] for base and DIN, [impressions, slots] for DSIN
+    attention: dict[str, Tensor]  # [impressions, longest or slots]; none for `Pairs`

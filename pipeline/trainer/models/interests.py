@@ -11,12 +11,14 @@ from keras import ops
 
 from pipeline.config.model import Model
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.age_gain import AgeGain
+from pipeline.trainer.layers.bi_lstm import BiLstm
 from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.session_activation import SessionActivation
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
 from pipeline.trainer.layers.session_extractor import SessionExtractor
-from pipeline.trainer.layers.softmax import FAR_BELOW, segment_softmax
-from pipeline.trainer.models.batch import AGE_BUCKETS, Batch
+from pipeline.trainer.layers.softmax import FAR_BELOW, masked_softmax, segment_softmax
+from pipeline.trainer.models.batch import Batch, Rows
 
 Interests = tuple[list[Tensor], dict[str, Tensor]]
 
@@ -26,6 +28,13 @@ class Interest(keras.layers.Layer):
         super().__init__(**kwargs)
         self.settings, self.width = settings, width
         self.outputs = 1
+
+    def _age_gain(self) -> AgeGain | None:
+        if not self.settings.event_age:
+            return None
+        gain = AgeGain()
+        gain.build((None,))
+        return gain
 
 
 class PooledInterest(Interest):
@@ -40,7 +49,10 @@ class PooledInterest(Interest):
             weights /= ops.cast(ops.take(batch.history_length, batch.event_history), events.dtype)
         histories = ops.shape(batch.history_length)[0]
         pooled = ops.segment_sum(events * weights[:, None], batch.event_history, histories)
-        attention = {"attention": ops.take(weights, batch.layout.event)}
+        attention = {}
+        if isinstance(batch.layout, Rows):
+            by_history = ops.take(ops.pad(weights, [[0, 1]]), batch.layout.event)
+            attention["attention"] = ops.take(by_history, batch.history, axis=0)
         return [ops.take(pooled, batch.history, axis=0)], attention
 
 
@@ -50,31 +62,47 @@ class DinInterest(Interest):
     def build(self) -> None:
         self.unit = LocalActivation(self.settings.attention, self.settings.activation)
         self.unit.build((None, self.width))
-        if self.settings.event_age:
-            self.age_gain = self.add_weight(shape=(AGE_BUCKETS,), initializer="zeros", name="age")
+        self.gain = self._age_gain()
 
     def call(
         self, candidates: Tensor, events: Tensor, batch: Batch, training: bool = False
     ) -> Interests:
+        if isinstance(batch.layout, Rows):
+            return self._by_row(candidates, events, batch.layout)
         pairs, impressions = batch.layout, ops.shape(candidates)[0]
         weights, paired = self.unit(
             candidates, events, pairs.impression, pairs.event, pairs.real, training=training
         )
-        if self.settings.event_age:
-            weights *= ops.take(ops.exp(self.age_gain * 5), pairs.age)
         if self.settings.softmax:
             logits = ops.where(pairs.real, weights, FAR_BELOW)
             weights = segment_softmax(logits, pairs.impression, impressions)
+        if self.gain:
+            weights = self.gain(weights, pairs.age)
         weights *= ops.cast(pairs.real, weights.dtype)
         interest = ops.segment_sum(paired * weights[:, None], pairs.impression, impressions)
-        return [interest], {"attention": weights}
+        return [interest], {}
+
+    def _by_row(self, candidates: Tensor, events: Tensor, rows: Rows) -> Interests:
+        padded = ops.take(ops.pad(events, [[0, 1], [0, 0]]), rows.event, axis=0)
+        histories, longest = ops.shape(rows.event)
+        each = ops.shape(candidates)[0] // ops.maximum(histories, 1)
+        weights = self.unit.all_pairs(
+            ops.reshape(candidates, (histories, each, self.width)), padded
+        )
+        real = rows.real[:, None]
+        if self.settings.softmax:
+            weights = masked_softmax(weights, real)
+        if self.gain:
+            weights = self.gain(weights, rows.age[:, None])
+        weights *= ops.cast(real, weights.dtype)
+        interest = ops.reshape(ops.matmul(weights, padded), (-1, self.width))
+        return [interest], {"attention": ops.reshape(weights, (-1, longest))}
 
 
 class DsinInterest(Interest):
     """Session interests and their evolution, each weighed for the candidate.
 
-    All but the weighing runs once for each history. The LSTM is the standard one, with no
-    peepholes.
+    All but the weighing runs once for each history.
     """
 
     def build(self) -> None:
@@ -82,44 +110,30 @@ class DsinInterest(Interest):
         encoding = BiasEncoding if settings.encoding == "bias" else PositionEncoding
         self.encoding = encoding(settings.sessions, settings.session_length)
         self.extractor = SessionExtractor(settings.heads)
-        self.lstms = [self._bi_lstm() for _ in range(settings.lstm_layers)]
+        self.lstms = [BiLstm() for _ in range(settings.lstm_layers)]
         self.outputs = 2 if self.lstms else 1
         self.units = [SessionActivation(settings.session_activation) for _ in range(self.outputs)]
         for layer in (self.encoding, self.extractor, *self.units):
             layer.build(shape)
-        if settings.event_age:
-            self.age_bias = self.add_weight(
-                shape=(self.outputs, AGE_BUCKETS), initializer="zeros", name="age"
-            )
-
-    def _bi_lstm(self) -> keras.layers.Layer:
-        # Unrolled and without cuDNN, so that a model trained on a GPU serves on a CPU.
-        lstm = keras.layers.LSTM(self.width, return_sequences=True, unroll=True, use_cudnn=False)
-        both = keras.layers.Bidirectional(lstm, merge_mode="sum")
-        both.build((None, self.settings.sessions, self.width))
-        return both
+        for lstm in self.lstms:
+            lstm.build((None, settings.sessions, self.width))
+        self.gains = [self._age_gain() for _ in self.units]
 
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         layout, slots = batch.layout, self.settings.sessions
         place = ops.take(layout.slot % slots, layout.event_session)
         encoded = self.encoding(events, place, layout.event_position)
-        sessions = self.extractor(
-            encoded, layout.event_session, layout.event_position, layout.real_events
-        )
+        sessions = self.extractor(encoded, layout.event_session, layout.lengths, layout.grid)
         slotted = ops.segment_sum(sessions, layout.slot, ops.shape(layout.real_sessions)[0] * slots)
         states = evolved = ops.reshape(slotted, (-1, slots, self.width))
         for lstm in self.lstms:
-            evolved = lstm(evolved, mask=layout.real_sessions)
+            evolved = lstm(evolved, layout.real_sessions)
 
         real = ops.take(layout.real_sessions, batch.history, axis=0)
         interests, attention = [], {}
         named = {"attention": states, "evolved_attention": evolved}
-        for index, (unit, name) in enumerate(zip(self.units, named, strict=False)):
-            bias = (
-                ops.take(self.age_bias[index] * 5, layout.age) if self.settings.event_age else 0.0
-            )
-            interest, attention[name] = unit(
-                candidates, named[name], batch.history, real, bias=bias
-            )
-            interests.append(interest)
+        for name, unit, gain in zip(named, self.units, self.gains, strict=False):
+            weights, own = unit(candidates, named[name], batch.history, real)
+            attention[name] = gain(weights, layout.age) if gain else weights
+            interests.append(ops.sum(own * attention[name][:, :, None], axis=1))
         return interests, attention

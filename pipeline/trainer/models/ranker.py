@@ -8,16 +8,12 @@ from keras import ops
 
 from pipeline.config import Config
 from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.fields import embed, field_vectors
+from pipeline.trainer.layers.fields import field_vectors
 from pipeline.trainer.layers.mlp import Mlp
-from pipeline.trainer.models.batch import AGE_BUCKETS, Batch, Prediction
+from pipeline.trainer.models.batch import Batch, Prediction
 from pipeline.trainer.models.interests import DinInterest, DsinInterest, PooledInterest
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 _INTERESTS = {"base": PooledInterest, "din": DinInterest, "dsin": DsinInterest}
-_IDLE_WIDTH = 8
 
 
 def embedding_sizes(config: Config) -> dict[str, int]:
@@ -43,13 +39,7 @@ class Ranker(keras.Model):
         self.interest.build()
         inputs = sum(size for name, size in embedding_sizes(config).items() if name != "kind")
         inputs += 2 * sum(feature.is_number for feature in config.features.values())
-        inputs += self.interest.outputs * width * (1 + X("MATCH", 1))
-        if settings.event_age:
-            self.age = self.add_weight(shape=(AGE_BUCKETS, width), initializer="zeros", name="age")
-            self.idle = self.add_weight(
-                shape=(AGE_BUCKETS, _IDLE_WIDTH), initializer="random_normal", name="idle"
-            )
-            inputs += _IDLE_WIDTH
+        inputs += self.interest.outputs * width * (2 if settings.match else 1)
         self.mlp = Mlp(settings.mlp, settings.activation, settings.dropout)
         self.mlp.build((None, inputs))
         self.built = True
@@ -66,13 +56,8 @@ class Ranker(keras.Model):
         if batch.user_fields:
             users = ops.concatenate(field_vectors(batch.user_fields, tables), axis=1)
             parts.append(ops.take(users, batch.history, axis=0))
-        if self.settings.event_age:
-            if X("RELAGE", 1):
-                events += embed(batch.event_age, self.age)
-            parts.append(embed(batch.idle, self.idle))
         interests, attention = self.interest(candidates, events, batch, training=training)
         parts += interests
-        if X("MATCH", 1):
+        if self.settings.match:
             parts += [interest * candidates for interest in interests]
-        joined = ops.concatenate([ops.cast(part, self.compute_dtype) for part in parts], axis=1)
-        return Prediction(ops.cast(self.mlp(joined, training=training), "float32"), attention)
+        return Prediction(self.mlp(ops.concatenate(parts, axis=1), training=training), attention)

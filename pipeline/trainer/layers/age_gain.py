@@ -1,0 +1,19 @@
+"""How much an event counts, by how long ago it was. This is in neither paper."""
+
+import keras
+from keras import ops
+
+from pipeline.trainer.layers.activations import Tensor
+
+AGE_BUCKETS = 20  # by powers of e, from a second to years
+_PACE = 5.0  # Adam moves all weights about as fast, and these have far to go
+
+
+class AgeGain(keras.layers.Layer):
+    """A learned positive factor for each age bucket, at first 1."""
+
+    def build(self, shape: tuple[int | None, ...]) -> None:
+        self.log_gain = self.add_weight(shape=(AGE_BUCKETS,), initializer="zeros", name="log_gain")
+
+    def call(self, weights: Tensor, age: Tensor) -> Tensor:
+        return weights * ops.take(ops.exp(_PACE * self.log_gain), age)

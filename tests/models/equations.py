@@ -1,0 +1,79 @@
+"""The papers' equations in NumPy, one history and one candidate at a time."""
+
+import numpy as np
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def dice(s, alpha, mean, variance):
+    p = sigmoid((s - mean) / np.sqrt(variance + 1e-8))
+    return p * s + (1 - p) * alpha * s
+
+
+def values(*weights):
+    return [np.asarray(weight, np.float64) for weight in weights]
+
+
+def mlp(layer, x):
+    for part in layer.stack:
+        kind = type(part).__name__
+        if kind == "Dense":
+            kernel, bias = values(part.kernel, part.bias)
+            x = x @ kernel + bias
+        elif kind == "Dice":
+            x = dice(x, *values(part.alpha, part.mean, part.variance))
+        elif kind == "PReLU":
+            x = np.where(x > 0, x, values(part.alpha)[0] * x)
+        elif kind == "ReLU":
+            x = np.maximum(x, 0)
+    return x[..., 0]
+
+
+def local_activation(unit, q, e):
+    kernel, bias = values(unit.kernel, unit.bias)
+    return mlp(unit.rest, np.concatenate([q, e, q - e, q * e]) @ kernel + bias)
+
+
+def layer_norm(norm, x):
+    gamma, beta = values(norm.gamma, norm.beta)
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6) * gamma + beta
+
+
+def session_interest(block, x):
+    projections, merge = values(block.projections.kernel, block.merge_heads.kernel)
+    by_head = (np.split(part, block.heads, 1) for part in np.split(x @ projections, 3, 1))
+    heads = [softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in zip(*by_head, strict=True)]
+    x = layer_norm(block.norms[0], x + np.concatenate(heads, 1) @ merge)
+    w1, b1, w2, b2 = values(*block.widen.weights, *block.narrow.weights)
+    return layer_norm(block.norms[1], x + np.maximum(x @ w1 + b1, 0) @ w2 + b2).mean(0)
+
+
+def lstm(layer, sequence):
+    kernel, recurrent, bias = values(*layer.cell.weights)
+    h = c = np.zeros(len(recurrent))
+    states = []
+    for x in sequence:
+        i, f, g, o = np.split(x @ kernel + h @ recurrent + bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+        states.append(h)
+    return np.array(states)
+
+
+def bi_lstm(layer, sequence):
+    return lstm(layer.forward_layer, sequence) + lstm(layer.backward_layer, sequence[::-1])[::-1]
+
+
+def session_activation(unit, x, interests, bias):
+    if unit.mlp:
+        logits = np.array([local_activation(unit.mlp, x, each) for each in interests])
+    else:
+        logits = interests @ values(unit.kernel)[0] @ x
+    return softmax(logits + bias) @ interests
