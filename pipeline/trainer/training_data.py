@@ -11,7 +11,7 @@ from pipeline.config import Config
 from pipeline.records import CATALOG, TRAIN, VALIDATION, Clock
 from pipeline.trainer.encoded_log import EncodedLog, Fields
 from pipeline.trainer.encoding import Encoder, Encoding, append_rows
-from pipeline.transform.history import Sessions, content_keys, enumerate_runs
+from pipeline.transform.history import Sessions, enumerate_runs
 from pipeline.transform.preprocessing import VOCABULARY
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN, padded
 
@@ -88,16 +88,16 @@ def _vocabularies(
     output: tft.TFTransformOutput, config: Config
 ) -> tuple[dict[str, np.ndarray], tf.Tensor]:
     """Each feature's keys, commonest first, and the embedding row for each place plus one."""
-    parts = tf.data.TFRecordDataset(output.vocabulary_file_by_name(VOCABULARY), "GZIP")
-    tokens = tf.concat(list(parts.batch(1 << 20)), axis=0)
+    lines = [line.split(b" ", 2) for line in output.vocabulary_by_name(VOCABULARY)]
+    lines = [line for line in lines if len(line) == 3]  # an empty vocabulary holds a placeholder
+    features = np.array([line[0] for line in lines], bytes)
+    every_key = np.array([int(line[1]) for line in lines], np.int64)
     names = ["item", "user", *({"kind"} & {*config.event_fields})]
     names += [name for name, feature in config.features.items() if not feature.is_number]
-    keys, rows = {}, np.full(len(tokens) + 1, UNKNOWN, np.int32)
+    keys, rows = {}, np.full(len(lines) + 1, UNKNOWN, np.int32)
     for name in names:
-        prefix = f"{name}/"
-        places = np.flatnonzero(tf.strings.substr(tokens, 0, len(prefix)) == prefix)
-        values = tf.strings.substr(tf.gather(tokens, places), len(prefix), -1)
-        keys[name] = content_keys(values).numpy()
+        places = np.flatnonzero(features == name.encode())
+        keys[name] = every_key[places]
         rows[places + 1] = FIRST_KNOWN + np.arange(len(places))
     return keys, tf.constant(rows)
 

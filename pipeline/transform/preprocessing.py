@@ -80,8 +80,7 @@ def _weighted_fields(inputs: Records) -> Weighted:
 def _indexed(fields: Weighted, config: Config) -> Records:
     """Gives each token's place in the vocabulary, or -1.
 
-    All features share one analyser, as each costs seconds of Beam set-up: its tokens are
-    `<feature>/<value>`.
+    All features share one analyser, as each costs seconds of Beam set-up.
     """
     outputs, tokens, texts, counts = {}, {}, [], []
     for field, (values, weights) in fields.items():
@@ -97,7 +96,7 @@ def _indexed(fields: Weighted, config: Config) -> Records:
         if name == "item":  # its count is already a total, so the rare ones need not reach Beam
             weights *= tf.cast(weights >= config.model.min_count, tf.int64)
         tokens[field] = values
-        texts.append(f"{name}/" + values.values)
+        texts.append(_entries(name, values.values))
         counts.append(weights)
 
     text, count = tf.concat(texts, axis=0), tf.concat(counts, axis=0)
@@ -107,11 +106,16 @@ def _indexed(fields: Weighted, config: Config) -> Records:
         weights=tf.cast(tf.gather(count, counted), tf.float32),
         frequency_threshold=config.model.min_count,
         vocab_filename=VOCABULARY,
-        file_format="tfrecord_gzip",  # the text format drops ids that hold a line break
     )
-    place = tft.apply_vocabulary(text, vocabulary, default_value=-1, file_format="tfrecord_gzip")
+    place = tft.apply_vocabulary(text, vocabulary, default_value=-1)
     parts = tf.split(place, tf.stack(list(map(tf.size, counts))), num=len(counts))
     return outputs | {f: _like(tokens[f], part) for f, part in zip(tokens, parts, strict=True)}
+
+
+def _entries(name: str, values: tf.Tensor) -> tf.Tensor:
+    """Lines of `<feature> <key> <value>`. The key tells values apart, line breaks and all."""
+    readable = tf.strings.regex_replace(values, r"[\r\n]", " ")
+    return tf.strings.join([name, tf.as_string(history.content_keys(values)), readable], " ")
 
 
 def _scaled(fields: Weighted) -> Records:

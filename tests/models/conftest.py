@@ -26,7 +26,7 @@ def scramble(random):
 
 @pytest.fixture
 def batch_of():
-    def build(config, histories, history_of_impression):
+    def build(config, histories, history_of_impression, is_request=False):
         """A history is its sessions' lengths, oldest first. Sessions are a day apart."""
         lengths = [length for history in histories for length in history]
         starts = np.array([place == 0 for length in lengths for place in range(length)], bool)
@@ -47,6 +47,6 @@ def batch_of():
             history_end=ends[block],
             context_fields={},
         )
-        return draw_batch(config, log, tf.range(len(block)))[0]
+        return draw_batch(config, log, tf.range(len(block)), is_request)[0]
 
     return build

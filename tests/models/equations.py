@@ -18,27 +18,30 @@ def dice(s, alpha, mean, variance):
 
 
 def values(*weights):
-    return [np.asarray(weight, np.float64) for weight in weights]
+    return [weight.numpy().astype(np.float64) for weight in weights]
 
 
 def mlp(layer, x):
-    for part in layer.stack:
-        kind = type(part).__name__
-        if kind == "Dense":
-            kernel, bias = values(part.kernel, part.bias)
-            x = x @ kernel + bias
-        elif kind == "Dice":
-            x = dice(x, *values(part.alpha, part.mean, part.variance))
+    for depth, activation in enumerate([*layer.activations, None]):
+        kernel, bias = values(layer.kernels[depth], layer.biases[depth])
+        x = x @ kernel + bias
+        kind = type(activation).__name__
+        if kind == "Dice":
+            x = dice(x, *values(activation.alpha, activation.mean, activation.variance))
         elif kind == "PReLU":
-            x = np.where(x > 0, x, values(part.alpha)[0] * x)
+            x = np.where(x > 0, x, values(activation.alpha)[0] * x)
         elif kind == "ReLU":
             x = np.maximum(x, 0)
     return x[..., 0]
 
 
 def local_activation(unit, q, e):
-    kernel, bias = values(unit.kernel, unit.bias)
-    return mlp(unit.rest, np.concatenate([q, e, q - e, q * e]) @ kernel + bias)
+    return mlp(unit.mlp, np.concatenate([q, e, q - e, q * e]))
+
+
+def age_gain(layer, seconds):
+    buckets = np.log1p(seconds).astype(int)
+    return np.exp(5 * values(layer.log_gain)[0][buckets]) if layer else 1
 
 
 def layer_norm(norm, x):
@@ -47,20 +50,22 @@ def layer_norm(norm, x):
 
 
 def session_interest(block, x):
-    projections, merge = values(block.projections.kernel, block.merge_heads.kernel)
-    by_head = (np.split(part, block.heads, 1) for part in np.split(x @ projections, 3, 1))
+    *projections, merge = values(
+        *(d.kernel for d in (block.query, block.key, block.value, block.merge_heads))
+    )
+    by_head = (np.split(x @ kernel, block.heads, 1) for kernel in projections)
     heads = [softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in zip(*by_head, strict=True)]
     x = layer_norm(block.norms[0], x + np.concatenate(heads, 1) @ merge)
     w1, b1, w2, b2 = values(*block.widen.weights, *block.narrow.weights)
     return layer_norm(block.norms[1], x + np.maximum(x @ w1 + b1, 0) @ w2 + b2).mean(0)
 
 
-def lstm(layer, sequence):
-    kernel, recurrent, bias = values(*layer.cell.weights)
+def lstm(layer, direction, sequence):
+    kernel, recurrent, bias = (weight[direction] for weight in values(*layer.weights))
     h = c = np.zeros(len(recurrent))
     states = []
     for x in sequence:
-        i, f, g, o = np.split(x @ kernel + h @ recurrent + bias, 4)
+        i, f, o, g = np.split(x @ kernel + h @ recurrent + bias[0], 4)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
         h = sigmoid(o) * np.tanh(c)
         states.append(h)
@@ -68,12 +73,12 @@ def lstm(layer, sequence):
 
 
 def bi_lstm(layer, sequence):
-    return lstm(layer.forward_layer, sequence) + lstm(layer.backward_layer, sequence[::-1])[::-1]
+    return lstm(layer, 0, sequence) + lstm(layer, 1, sequence[::-1])[::-1]
 
 
-def session_activation(unit, x, interests, bias):
+def session_weights(unit, x, interests):
     if unit.mlp:
         logits = np.array([local_activation(unit.mlp, x, each) for each in interests])
     else:
         logits = interests @ values(unit.kernel)[0] @ x
-    return softmax(logits + bias) @ interests
+    return softmax(logits)

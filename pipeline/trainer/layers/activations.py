@@ -47,7 +47,7 @@ class Dice(keras.layers.Layer):
 
             return (y, mean, variance), gradient
 
-        y, mean, variance = with_batch_moments(s, ops.convert_to_tensor(self.alpha), real)
+        y, mean, variance = with_batch_moments(s, self.alpha + 0, real)
         self._track(mean, variance, ops.cast(ops.sum(real) > 1, s.dtype))
         return y
 
