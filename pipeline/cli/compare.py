@@ -35,12 +35,12 @@ def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
     if as_json:
         result_console.file.write(comparison.model_dump_json() + "\n")
         return
-    _print_comparison(comparison)
+    print_comparison(comparison)
     if config.data.negatives:
         result_console.print(RANKS_ONLY)
 
 
-def _print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: "Comparison") -> None:
     table = Table(
         "Model", "GAUC", "Against base", "RelaImpr", "Log loss", "Train", "Rank", box=None
     )

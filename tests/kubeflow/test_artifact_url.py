@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.kubeflow.shops import write_config, write_log
+from tests.shops import write_config, write_log
 
 pytestmark = pytest.mark.kubeflow
 # Teaches Beam and TFX the scheme, and then runs the command line.

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.kubeflow.shops import write_config, write_log
+from tests.shops import write_config, write_log
 
 PROCESSES = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]
 # With no master, Beam's job server starts a Flink cluster inside its own JVM.

@@ -9,7 +9,7 @@ from pipeline.config import load_config
 from pipeline.config.cluster import PASSWORD_VARIABLE
 from pipeline.errors import ConfigError, DinflowError
 from tests.kubeflow.servers import free_port
-from tests.kubeflow.shops import write_config
+from tests.shops import write_config
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pipeline.errors import DinflowError, GateRefusal
 from pipeline.runners.kubeflow.results import read_outcome
 from pipeline.runners.kubeflow.run_record import records_dir, unfinished_runs
 from pipeline.runners.kubeflow.steps import run_component, start_run
-from tests.kubeflow.shops import write_config, write_log
+from tests.shops import write_config, write_log
 
 pytestmark = pytest.mark.kubeflow
 

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.config.cluster import PASSWORD_VARIABLE
 from tests.kubeflow.servers import mariadb
-from tests.kubeflow.shops import dinflow, write_config, write_log
+from tests.shops import dinflow, write_config, write_log
 
 pytestmark = pytest.mark.kubeflow
 PASSWORD = "only-in-the-environment"

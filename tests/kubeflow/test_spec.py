@@ -8,8 +8,8 @@ from pipeline.config.cluster import PASSWORD_VARIABLE
 from pipeline.errors import ConfigError
 from pipeline.runners.kubeflow.relocation import on_cluster
 from pipeline.runners.kubeflow.spec import compile_spec
-from tests.kubeflow.shops import write_config
 from tests.kubeflow.stand_in import parse_strictly
+from tests.shops import write_config
 
 CHAIN = (
     "Start ClickLogExampleGen StatisticsGen SchemaGen ExampleValidator DataGate Transform Tuner "

@@ -6,7 +6,7 @@ from pipeline.config import load_config
 from pipeline.errors import DinflowError
 from pipeline.runners.kubeflow import tasks
 from pipeline.runners.kubeflow.steps import run_component, start_run
-from tests.kubeflow.shops import write_config, write_log
+from tests.shops import write_config, write_log
 
 
 @pytest.fixture

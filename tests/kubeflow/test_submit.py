@@ -5,8 +5,8 @@ from pipeline.errors import ConfigError, DinflowError
 from pipeline.runners.kubeflow.spec import compile_spec
 from pipeline.runners.kubeflow.submission import Server, kubeflow_cron
 from tests.kubeflow.servers import free_port
-from tests.kubeflow.shops import dinflow, write_config
 from tests.kubeflow.stand_in import kubeflow_api
+from tests.shops import dinflow, write_config
 
 
 @pytest.fixture(scope="module")

@@ -78,7 +78,9 @@ def _shape_checks(request: Request) -> list[tf.Operation]:
         marked = [tf.pad(each, [[0, 1]], constant_values=-1) for each in (shape, wanted)]
         equal = tf.raw_ops.Equal(x=marked[0], y=marked[1], incompatible_shape_error=False)
         message = f"{name} must have the shape {axes}, which here is"
-        checks.append(_require(tf.reduce_all(equal), message, wanted, "but has", shape))
+        checks.append(
+            _require(tf.reduce_all(tf.reshape(equal, [-1])), message, wanted, "but has", shape)
+        )
     return checks
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import yaml
+from sklearn.metrics import roc_auc_score
 
 from pipeline.simulator import SHOP_CONFIG, Shop, simulate
 
@@ -31,3 +32,9 @@ def dinflow(*arguments, status: int = 0) -> subprocess.CompletedProcess:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr
     return done
+
+
+def sklearn_gauc(scores: pl.DataFrame) -> float:
+    users = [rows for rows in scores.partition_by("user") if rows["label"].n_unique() == 2]
+    weighted = sum(len(rows) * roc_auc_score(rows["label"], rows["score"]) for rows in users)
+    return weighted / sum(map(len, users))

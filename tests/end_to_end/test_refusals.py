@@ -1,0 +1,57 @@
+"""Exit statuses and messages, from the command line."""
+
+import gzip
+import json
+
+import polars as pl
+import pytest
+
+from tests.shops import dinflow, write_config, write_log
+
+
+def test_random_labels_are_rejected_and_nothing_is_pushed(tmp_path):
+    write_log(tmp_path)
+    log = pl.read_csv(tmp_path / "impressions.csv")
+    log.with_columns(pl.col("clicked").shuffle(seed=0)).write_csv(tmp_path / "impressions.csv")
+    # Through the Tuner too, which must not find a setting that leaks.
+    tuning = {"trials": 2, "space": {"model.mlp": [[8], [16, 8]]}}
+    config = write_config(tmp_path, model={"kind": "din"}, tuning=tuning)
+    done = dinflow("run", config, "--json", status=3)
+    outcome = json.loads(done.stdout)
+    assert (outcome["status"], outcome["version"]) == ("rejected", None)
+    assert outcome["test"]["auc"] == pytest.approx(0.5, abs=0.04)
+    assert "not clearly better than chance" in done.stderr
+    assert not list(tmp_path.glob("runs/serving/shop/*"))
+
+    [trials] = tmp_path.glob("runs/pipelines/shop/artifacts/Tuner/tuner_results/*/*.json")
+    best, other = json.loads(trials.read_text())
+    [manifest] = tmp_path.glob("runs/pipelines/shop/artifacts/Trainer/model/**/training.json")
+    manifest = json.loads(manifest.read_text())
+    assert best["score"] > other["score"]
+    assert manifest["config"]["model"]["mlp"] == tuning["space"]["model.mlp"][best["model.mlp"]]
+    assert manifest["best"]["gauc"] - manifest["best"]["logloss"] == pytest.approx(best["score"])
+
+
+def test_bad_input_ends_with_status_2_and_no_traceback(tmp_path):
+    write_log(tmp_path)
+    config, log = write_config(tmp_path), tmp_path / "impressions.csv"
+    clean = log.read_bytes()
+    cases = {
+        "is empty": b"",
+        "header": clean.partition(b"\n")[0] + b"\n",
+        "'clicked'": clean.replace(b"clicked", b"click", 1),
+    }
+    for cause, content in cases.items():
+        log.write_bytes(content)
+        message = dinflow("run", config, status=2).stderr
+        assert str(log) in message
+        assert cause in message
+        assert "Traceback" not in message
+
+    (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(clean)[:-9000])
+    for name, cause in {"cut.csv.gz": "truncated", "none-*.csv": "matches no file"}.items():
+        other = tmp_path / "other.yaml"
+        other.write_text(config.read_text().replace("impressions.csv", name))
+        assert cause in dinflow("check", other, status=2).stderr
+    assert "none to roll back to" in dinflow("rollback", config, status=2).stderr
+    assert "No such file" in dinflow("run", tmp_path / "absent.yaml", status=2).stderr

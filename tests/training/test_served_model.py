@@ -1,0 +1,164 @@
+"""The exported graph, in a graph-mode Session: the faults that other implementations have had."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+from pipeline.components.evaluation.scoring import score_split
+from pipeline.components.serving_check import check_servable
+from pipeline.errors import DinflowError
+from pipeline.records import VALIDATION, content_key
+from pipeline.trainer.fit import Validator, new_learner
+from serving.client import RankingClient
+from serving.request import RankingRequest
+from serving.server import EmbeddedServer
+from tests.training.awkward_log import NOW, ODD_IDS, request
+
+HISTORY = [("i30", 10), ("i31", 20), ("i32", 30), ("i33", 90_000), ("i34", 90_010)]
+ITEMS = ["i22", "i23", "i30"]
+
+
+@pytest.fixture(params=["base", "din", "dsin"])
+def model(request, trained):
+    return trained(request.param)
+
+
+def scores(model, *arguments, **options):
+    return model.run(**request(*arguments, **options))["score"][0]
+
+
+def test_the_graph_scores_as_training_did(model, bench):
+    learner = new_learner(model.config, bench.data)
+    learner.restore(model.fitted.state)
+    logits = Validator(model.config, learner, bench.data.validation).logits()
+    exported = score_split(model.model, bench.examples_dir, VALIDATION)["score"]
+    assert_allclose(
+        np.sort(model.fitted.calibration.probability(logits)), exported.sort(), atol=1e-5
+    )
+
+
+def test_padding_and_order_change_no_score(model):
+    plain = scores(model, ITEMS, HISTORY)
+    assert_allclose(scores(model, ITEMS, HISTORY[::-1], width=50), plain, atol=1e-6)
+    assert_allclose(scores(model, ITEMS, width=5), scores(model, ITEMS), atol=1e-6)
+
+
+def test_the_third_event_counts_and_later_ones_do_not(model):
+    plain = scores(model, ITEMS, HISTORY)
+    changed = [*HISTORY[:2], ("i23", 30), *HISTORY[3:]]
+    assert np.abs(scores(model, ITEMS, changed) - plain).max() > 1e-4
+    assert_allclose(scores(model, ITEMS, [*HISTORY, ("i23", 0), ("i22", -9)]), plain, atol=1e-6)
+
+
+def test_a_score_does_not_depend_on_its_neighbours(model):
+    alone = scores(model, ["i22"], HISTORY)
+    assert_allclose(scores(model, [f"i{n}" for n in range(22, 522)], HISTORY)[:1], alone, atol=1e-6)
+    rows = [request(["i23"], user="u2", width=5), request(["i22"], HISTORY)]
+    together = model.run(**{name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+    assert_allclose(together["score"], [scores(model, ["i23"], user="u2"), alone], atol=1e-6)
+
+
+def test_new_ids_and_broken_numbers_get_finite_scores(model):
+    broken = request(["new", *ODD_IDS[:3]], [("newer", 5)], user="newest")
+    broken["depth"][0, :3] = np.nan, np.inf, -1e38
+    score = model.run(**broken)["score"]
+    assert ((score > 0) & (score < 1)).all()
+    assert scores(model, [], HISTORY).shape == (0,)
+
+
+def test_item_features_describe_only_what_the_catalogue_lacks(model):
+    given = request(["unsold", "new", "i22"], HISTORY)
+    features = {
+        "category": np.array([[b"c1"] * 3], object),
+        "tags": np.array([[b"t2 | t1"] * 3], object),
+        "price": np.full((1, 3), 5, np.float32),
+    }
+    plain, described = (
+        model.run(**given)["score"][0],
+        model.run("with_item_features", **given, **features)["score"][0],
+    )
+    assert abs(plain[1] - plain[0]) > 1e-4
+    assert_allclose(described, plain[[0, 0, 2]], atol=1e-6)
+
+
+def test_explain_groups_events_by_position(model):
+    given = request(ITEMS, [HISTORY[3], ("i1", -1), *HISTORY[:2]], width=5)
+    outputs = model.run("explain", **given)
+    by_session = model.config.model.kind == "dsin"
+    assert outputs["history_group"].tolist() == [
+        [1, -1, 0, 0, -1] if by_session else [2, -1, 0, 1, -1]
+    ]
+    used = [True, True, False, False, False] if by_session else [True] * 3
+    assert (outputs["attention"][0] != 0).tolist() == [used] * 3
+    assert_allclose(outputs["score"], model.run(**given)["score"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"Page": np.array([[b"home"]], object)}, r"Page must have the shape \[B, N\]"),
+        ({"history_kind": np.array([[b"view"]], object)}, r"history_kind must have the shape"),
+        ({"time": np.array([NOW, NOW])}, r"time must have the shape \[B\]"),
+        ({"time": np.array([[NOW]])}, r"time must have the shape \[B\]"),
+        ({"history_length": np.array([6])}, "history_length must be between 0 and"),
+        ({"history_length": np.array([-1])}, "history_length must be between 0 and"),
+        ({"time": np.array([NOW // 1000])}, "not seconds or microseconds"),
+        ({"history_time": np.full((1, 5), NOW * 1000)}, "not seconds or microseconds"),
+        (request(["i1"] * 20_001), "At most 20000 candidates"),
+        (request(["i1"], width=1_000_001), "At most 1000000 history entries"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_request_is_an_invalid_argument(trained, change, message):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        trained("din").run(**request(ITEMS, HISTORY) | change)
+
+
+def test_odd_ids_stay_apart_from_the_log_to_a_grpc_reply(trained, bench, tmp_path):
+    model = trained("dsin")
+    (tmp_path / "1").symlink_to(model.model.path)
+    asked = {"user": "u1", "time": NOW, "history": [], "segment": "s1", "Page": "home", "depth": 1}
+    with (
+        EmbeddedServer("awkward", tmp_path) as server,
+        RankingClient(server.target, "awkward") as client,
+    ):
+        reply = client.rank(RankingRequest.parse(asked | {"candidates": [*ODD_IDS, "new"]}))
+    ranked = {each.item: each.score for each in reply.ranking}
+    assert set(ranked) == {*ODD_IDS, "new"}
+    assert len(set(ranked.values())) == len(ranked)
+    known = bench.data.encoding.vocabularies["item"]
+    assert {content_key(name) for name in ODD_IDS} <= set(known.tolist())
+
+
+def test_a_fresh_process_with_no_project_code_gets_the_same_scores(trained):
+    model, given = trained("dsin"), request(ITEMS, HISTORY)
+    script = """if True:
+        import ast, sys, tensorflow.compat.v1 as tf
+        with tf.Session(graph=tf.Graph()) as session:
+            served = tf.saved_model.load(session, ["serve"], sys.argv[1]).signature_def["serving_default"]
+            feeds = {served.inputs[k].name: v for k, v in ast.literal_eval(sys.argv[2]).items()}
+            print(session.run(served.outputs["score"].name, feeds).tolist())
+        assert not {"pipeline", "serving"} & set(sys.modules)
+    """
+    plain = repr({name: value.tolist() for name, value in given.items()})
+    printed = subprocess.check_output([sys.executable, "-I", "-c", script, model.model.path, plain])
+    assert_allclose(json.loads(printed), model.run(**given)["score"], atol=1e-6)
+
+
+def test_the_graph_needs_no_xla_and_only_tensorflows_own_ops(model):
+    check_servable(model.model.path)
+    assert b"_XlaMustCompile\x12\x02(\x01" not in (model.model.path / "saved_model.pb").read_bytes()
+    assert model.model.op_types() <= set(vars(tf.raw_ops))
+
+
+def test_the_serving_check_refuses_a_damaged_model(trained, tmp_path):
+    shutil.copytree(trained("base").model.path, tmp_path / "model")
+    (tmp_path / "model/variables/variables.index").write_bytes(b"")
+    with pytest.raises(DinflowError, match="cannot be served, so it was not pushed"):
+        check_servable(tmp_path / "model")

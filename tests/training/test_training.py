@@ -1,0 +1,175 @@
+"""What Transform learns, and how training behaves."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+from pipeline.components.evaluation.scoring import read_split
+from pipeline.records import TRAIN, content_key
+from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
+from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.fit import Schedule, Validator, batch_size, fit, new_learner, training_steps
+from pipeline.trainer.regularizer import example_counts, penalty
+from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
+
+
+@pytest.fixture(scope="module")
+def train(bench):
+    return read_split(bench.examples_dir, TRAIN)
+
+
+def test_vocabularies_hold_what_training_saw_twice(bench, config, train):
+    last = train.group_by("user").agg(last=pl.max("time"))
+    events = pl.read_parquet(config.data.behaviors.path).join(
+        last, left_on="user_id", right_on="user"
+    )
+    seen = Counter(
+        [*train["item"], *events.filter(pl.col("timestamp") < pl.col("last"))["item_id"]]
+    )
+    vocabularies = {
+        name: set(keys.tolist()) for name, keys in bench.data.encoding.vocabularies.items()
+    }
+    assert vocabularies["item"] == {content_key(item) for item, count in seen.items() if count > 1}
+    assert vocabularies["user"] == {
+        content_key(u) for u, n in Counter(train["user"]).items() if n > 1
+    }
+    assert content_key("only in histories") in vocabularies["category"]
+    assert vocabularies["kind"] == {content_key("buy"), content_key("view")}
+
+
+def test_scalers_are_fitted_on_the_training_split(bench, train):
+    depth = np.log1p(train["time"].to_numpy() % 7)
+    assert_allclose(bench.data.encoding.scalers["depth"], [depth.mean(), depth.std()], rtol=1e-5)
+    assert np.isfinite(bench.data.encoding.scalers["price"]).all()
+
+
+def test_a_step_touches_only_the_rows_of_its_batch(bench, config):
+    config = config.changed(
+        {"model.kind": "base", "training.id_dropout": 0, "training.regularization": 0.01}
+    )
+    learner = new_learner(config, bench.data)
+    before, batches = learner.state(), examples(config, bench.data.train, lambda: [np.arange(9)])
+    learner.train_step(iter(batches), tf.constant(1.0))
+    moved = (learner.state()["table/item"] != before["table/item"]).any(axis=1)
+    assert set(np.flatnonzero(moved)) == set(next(iter(batches)).rows["item"].numpy()[1:])
+
+
+def test_the_unknown_rows_are_trained(trained):
+    state = trained("base").fitted.state
+    for name in ("user", "item", "category", "segment", "Page", "kind"):
+        assert state[f"accumulator/{name}"][UNKNOWN].max() > state[f"accumulator/{name}"][0].max()
+
+
+def test_the_penalty_counts_a_row_once_and_by_its_rarity():
+    vectors, counts = (
+        tf.constant([[7.0, 7.0], [3.0, 4.0], [3.0, 4.0]]),
+        tf.constant([1.0, 1.0, 100.0]),
+    )
+    rare, common = (
+        penalty(tf.gather(vectors, [0, i]), tf.gather(counts, [0, i]), 0.01) for i in (1, 2)
+    )
+    assert_allclose([rare, common], [0.125, 0.00125], rtol=1e-6)
+
+
+def test_example_counts_count_each_impression_once(bench, config, train):
+    config = config.changed({"model.kind": "din", "model.history_length": 200})
+    encoding = bench.data.encoding
+    counts = example_counts(config, bench.data.train, {"item": encoding.table_rows("item")})["item"]
+    events = pl.read_parquet(config.data.behaviors.path)
+    for item in ("007", "hidden", "i40"):
+        first = events.filter(item_id=item).group_by(user="user_id").agg(first=pl.min("timestamp"))
+        holds = (pl.col("item") == item) | (pl.col("first") < pl.col("time"))
+        row = FIRST_KNOWN + encoding.vocabularies["item"].tolist().index(content_key(item))
+        assert counts[row] == len(train.join(first, on="user", how="left").filter(holds))
+
+
+def test_an_epoch_holds_every_impression_in_small_groups():
+    key = np.repeat([0, 1, 2], [100, 1, 5])
+    order = shuffled_by_history(np.arange(106), key, np.random.default_rng(3))
+    assert sorted(order) == list(range(106)) != order.tolist()
+    assert set(order[1:][np.diff(order) != 1]) <= {*range(0, 100, GROUP_SIZE), 100, 101}
+
+
+def test_the_batch_size_grows_with_the_log(config):
+    config = config.changed({"training.batch_size": None})
+    assert [batch_size(config, n) for n in (100, 200_000, 10**8)] == [128, 512, 2048]
+
+
+def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, config):
+    eager = {"epochs": 30, "id_dropout": 0, "embedding_learning_rate": 1, "weight_averaging": False}
+    config = config.changed(
+        {"model.kind": "base", **{f"training.{k}": v for k, v in eager.items()}}
+    )
+    learner = new_learner(config, bench.data)
+    fitted = fit(config, bench.data, learner)
+    assert fitted.best is fitted.checks[-1 - config.training.patience]
+    assert fitted.checks[-1].train_loss < fitted.best.train_loss
+    learner.restore(fitted.state)
+    again, _ = Validator(config, learner, bench.data.validation).check(0, 0, 0)
+    assert again.merit == pytest.approx(max(check.merit for check in fitted.checks))
+
+
+def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
+    random = np.random.default_rng(0)
+    train, validation = (
+        split._replace(label=(random.random(len(split.label)) < 0.02).astype(np.int8))
+        for split in (bench.data.train, bench.data.validation)
+    )
+    data = replace(bench.data, train=train, validation=validation)
+    settings = {"keep_negatives": 0.1, "calibrate": False, "epochs": 4, "batch_size": 64}
+    config = config.changed(
+        {"model.kind": "base", **{f"training.{k}": v for k, v in settings.items()}}
+    )
+    learner = new_learner(config, data)
+    fitted = fit(config, data, learner)
+    learner.restore(fitted.state)
+    logits = Validator(config, learner, validation).logits()
+    assert Calibration().probability(logits).mean() > 0.1
+    assert fitted.calibration.probability(logits).mean() == pytest.approx(0.02, abs=0.007)
+
+
+def test_calibration_recovers_a_known_scale_and_shift():
+    random = np.random.default_rng(0)
+    logit = random.normal(0, 2, 100_000)
+    label = random.random(len(logit)) < Calibration(0.6, -1.5).probability(logit)
+    assert_allclose(Calibration.for_sampling(0.5).refitted(logit, label), [0.6, -1.5], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {
+            "model.sessions": 1,
+            "model.session_length": 1,
+            "model.user_id": False,
+            "features.tags.in_history": False,
+            "features.category.in_history": False,
+        },
+        {
+            "model.kind": "din",
+            "model.history_length": 1,
+            "model.dropout": 0.2,
+            "training.mixed_precision": True,
+        },
+        {"model.kind": "din", "training.batch_size": 2048},  # compiled, with padded pairs
+    ],
+    ids=["smallest DSIN", "smallest DIN in bfloat16", "compiled DIN"],
+)
+def test_it_trains(bench, config, settings):
+    config = config.changed(settings | {"training.epochs": 9})
+    schedule = Schedule(config, bench.data.train, -1, 1)
+    steps = training_steps(config, bench.data, new_learner(config, bench.data), schedule, 1)
+    losses = [next(steps) for _ in range(40)]
+    assert np.mean(losses[-10:]) < losses[0] - 0.1
+
+
+def test_one_seed_gives_one_model(trained, bench):
+    first = trained("din")
+    again, _ = bench.train(first.config)
+    for name, values in first.fitted.state.items():
+        np.testing.assert_array_equal(again.state[name], values)
