@@ -11,7 +11,7 @@ COMPILE = $(UV) pip compile --quiet pyproject.toml --all-extras --python-version
 	--no-header --no-annotate
 
 .PHONY: install demo test test-slow test-kubeflow test-mariadb test-manifests test-processes \
-	test-flink lint lock
+	test-flink bench ablation lint lock
 
 install: $(VENV)/.tfx-$(TFX)
 
@@ -39,6 +39,20 @@ test-kubeflow: install
 # docs/kubeflow.md lists the programs that these need.
 test-mariadb test-manifests test-processes test-flink: test-%: install
 	$(BIN)/pytest tests/kubeflow -m $*
+
+PEERS ?= benchmarks/.peers
+
+$(PEERS): benchmarks/peers/requirements.txt | $(UV_IF_MISSING)
+	$(UV) venv --quiet --allow-existing --python 3.11 $@
+	$(UV) pip install --quiet --python $@ --requirements $<
+	touch $@
+
+# BENCH names some benchmarks, and LOGS the configs of real logs.
+bench: install $(PEERS)
+	$(BIN)/python -m benchmarks $(BENCH) --peers $(PEERS) $(addprefix --log ,$(LOGS))
+
+ablation: install
+	$(BIN)/python -m benchmarks ablation $(addprefix --log ,$(LOGS))
 
 lint: install
 	$(BIN)/ruff check .

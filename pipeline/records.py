@@ -21,7 +21,7 @@ times are ordered by `content_key`.
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 import farmhash
 
@@ -37,7 +37,7 @@ MAX_TIME = 2**43  # the year 2248; times lie in [0, MAX_TIME)
 MAX_LIST_LENGTH = 100  # values in one multi-valued field
 
 ValueType = Literal["bytes", "int", "float"]
-Times = TypeVar("Times")  # an integer, a NumPy array, a tensor or a Polars expression
+Times = Any  # an integer, a NumPy array, a tensor or a Polars expression
 
 
 def content_key(content: str) -> int:
@@ -54,7 +54,7 @@ class Clock:
 
     def cutoff(self, shown: Times, delay: timedelta) -> Times:
         """An impression's history holds the events strictly before this time."""
-        latest = shown - delay // MILLISECOND  # type: ignore[operator]
+        latest = shown - delay // MILLISECOND
         return latest - (latest - self.phase) % self.step
 
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -34,8 +35,8 @@ app.add_typer(kubeflow.app, name="kubeflow")
 
 def main() -> None:
     status = _exit_status()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(OSError):
+        sys.stdout.flush()
     # TensorFlow and Beam take seconds to shut down, and print while they do.
     os._exit(status)
 
@@ -45,11 +46,13 @@ def _exit_status() -> int:
         app()
     except SystemExit as exit:
         return int(exit.code or 0)
+    except KeyboardInterrupt:
+        return 130
     except DinflowError as error:
         progress_console.print(str(error), style="red")
         return error.exit_status
     except OSError as error:
-        advice = " Free some space and run again." if error.errno == errno.ENOSPC else ""
+        advice = " The disk is full." if error.errno == errno.ENOSPC else ""
         progress_console.print(f"{error}.{advice}", style="red")
         return 1
     return 0

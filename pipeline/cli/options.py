@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from pipeline.cli.terminal import framework_logs, result_console
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DinflowError
 
+# Each library has its own error for a full disk, and some delete what they were writing.
+_NEARLY_FULL = 50_000_000
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -35,6 +38,11 @@ def logged(config: Config, command: str) -> Iterator[None]:
         except (DinflowError, typer.Exit):
             raise
         except Exception as error:
+            if shutil.disk_usage(file.parent).free < _NEARLY_FULL:
+                raise DinflowError(
+                    f"The disk is full: {config.workdir}. The served model is as it was. "
+                    "Free some space, or lower `retention`, and run again."
+                ) from None
             traceback.print_exc()
             cause = str(error).strip().splitlines()[-1:] or [""]
             raise DinflowError(

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -55,6 +55,7 @@ def _diverted(descriptor: int, console: Console, target: int) -> Iterator[None]:
         try:
             yield
         finally:
-            stream.flush()
+            with suppress(OSError):  # the log's disk may be full
+                stream.flush()
             os.dup2(original.fileno(), descriptor)
             console.file = previous

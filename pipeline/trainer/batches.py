@@ -1,7 +1,7 @@
 """Which impressions go into each training batch, and the embedding rows that it needs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -56,7 +56,7 @@ def examples(
         if few_shapes and isinstance(batch.layout, Pairs):
             batch = batch._replace(layout=_rounded_up(batch.layout))
         rows: dict[str, tf.Tensor] = {}
-        groups: dict[str, Fields] = {group: dict(getattr(batch, group)) for group in FIELD_GROUPS}
+        groups: dict[str, Any] = {group: dict(getattr(batch, group)) for group in FIELD_GROUPS}
         for number, (fields, name) in enumerate(_categorical(groups.values())):
             ids = fields[name]
             if id_dropout:

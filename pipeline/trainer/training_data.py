@@ -45,7 +45,7 @@ class TrainingData:
 
         def split(old: Split) -> Split:
             groups = ("item_fields", "user_fields", "context_fields")
-            fields = {group: rescaled(getattr(old.log, group)) for group in groups}
+            fields: dict[str, Any] = {group: rescaled(getattr(old.log, group)) for group in groups}
             return old._replace(log=old.log._replace(**fields))
 
         encoding = replace(self.encoding, scalers=scalers)

@@ -4,9 +4,10 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
+import yaml
 
 from pipeline.config import Config, load_config
-from pipeline.simulator import DAY, START, Shop, simulate
+from pipeline.simulator import DAY, SHOP_CONFIG, START, Shop, simulate
 from tests.shops import write_config
 
 
@@ -17,9 +18,9 @@ class Days:
         self.folder, self.log = folder, log.impressions
         (folder / "logs").mkdir()
         split = {"train": "30d", "validation": "1d", "test": "1d"}
-        self.config: Config = load_config(write_config(folder, **sections)).changed(
-            {"data.impressions.path": str(folder / "logs"), "data.split": split}
-        )
+        data = yaml.safe_load(SHOP_CONFIG)["data"] | {"impressions": "logs", "split": split}
+        self.file = write_config(folder, data=data, **sections)
+        self.config = load_config(self.file)
 
     def arrive(self, *days: int, scrambled: bool = False) -> None:
         for day in days:

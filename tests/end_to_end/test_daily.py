@@ -1,5 +1,7 @@
 """A work folder through several days. The tests share it, and each runs the days that it needs."""
 
+import signal
+
 import polars as pl
 import pytest
 
@@ -12,6 +14,7 @@ from pipeline.records import TEST
 from pipeline.runners.lock import exclusive
 from pipeline.simulator import DAY, START, Shop
 from tests.end_to_end.days import Days
+from tests.end_to_end.stopping import stop_a_run
 from tests.shops import sklearn_gauc
 
 
@@ -37,6 +40,8 @@ def story(tmp_path_factory):
         told[name], told[f"{name}: served"] = api.run(config), served(config)
 
     days.arrive(*range(6))
+    told["interrupted"] = stop_a_run(days.file, "ClickLogExampleGen", 1, signal.SIGINT)
+    told["killed"] = stop_a_run(days.file, "DataGate", 1)
     run("first", days.config)
     days.arrive(6, scrambled=True)
     run("scrambled", days.config)
@@ -52,6 +57,12 @@ def story(tmp_path_factory):
     run("after rollback", config)
     told["days"] = days
     return told
+
+
+def test_ctrl_c_stops_a_run_cleanly_and_a_killed_one_needs_no_clean_up(story):
+    status, printed = story["interrupted"]
+    assert (status, "Traceback" in printed) == (130, False)
+    assert (story["killed"][0], story["first: served"]) == (-signal.SIGKILL, ["1"])
 
 
 def test_a_scrambled_day_is_refused_and_the_live_version_stays(story):

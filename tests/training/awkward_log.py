@@ -1,4 +1,4 @@
-"""A small log with odd ids, broken prices, a behaviour log with kinds, and every type of feature."""
+"""A small log with odd ids, broken prices, kinds of event, and every type of feature."""
 
 from pathlib import Path
 

@@ -141,7 +141,8 @@ def test_a_fresh_process_with_no_project_code_gets_the_same_scores(trained):
     script = """if True:
         import ast, sys, tensorflow.compat.v1 as tf
         with tf.Session(graph=tf.Graph()) as session:
-            served = tf.saved_model.load(session, ["serve"], sys.argv[1]).signature_def["serving_default"]
+            graph = tf.saved_model.load(session, ["serve"], sys.argv[1])
+            served = graph.signature_def["serving_default"]
             feeds = {served.inputs[k].name: v for k, v in ast.literal_eval(sys.argv[2]).items()}
             print(session.run(served.outputs["score"].name, feeds).tolist())
         assert not {"pipeline", "serving"} & set(sys.modules)

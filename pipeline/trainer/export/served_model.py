@@ -10,6 +10,7 @@ from pipeline.trainer.export.raw_blocks import RawBlocks, parse_blocks, unpack_r
 from pipeline.trainer.export.request import EARLIEST_MILLISECONDS
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.learner import dense_weights
+from pipeline.trainer.models.batch import SessionLayout
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform import history
@@ -114,7 +115,7 @@ class ServedModel:
             weights = tf.nest.map_structure(tf.constant, dense_weights(fitted.state))
             tables = {name: table.value() for name, table in self.tables.items()}
             (logit, attention), _ = ranker.stateless_call(*weights, batch, tables)
-            if config.model.kind == "dsin":
+            if isinstance(batch.layout, SessionLayout):
                 slot = batch.layout.slot % config.model.sessions
                 group = tf.gather(slot, batch.layout.event_session)
             else:

@@ -37,7 +37,8 @@ class BiLstm(keras.layers.Layer):
         inputs = ops.reshape(ops.matmul(both, self.kernel) + self.bias, (2, steps, -1, 4 * width))
         keep = ops.cast(ops.transpose(real), sessions.dtype)[..., None]
         keeps = ops.unstack(ops.stack([keep, ops.flip(keep, 0)]), steps, axis=1)
-        states, cell = [], 0.0
+        states: list[Tensor] = []
+        cell = 0.0
         for z, kept in zip(ops.unstack(inputs, steps, axis=1), keeps, strict=True):
             if states:
                 z += ops.matmul(states[-1], self.recurrent_kernel)

@@ -18,7 +18,7 @@ from pipeline.trainer.layers.session_activation import SessionActivation
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
 from pipeline.trainer.layers.session_extractor import SessionExtractor
 from pipeline.trainer.layers.softmax import FAR_BELOW, masked_softmax, segment_softmax
-from pipeline.trainer.models.batch import Batch, Rows
+from pipeline.trainer.models.batch import Batch, Pairs, Rows, SessionLayout
 
 Interests = tuple[list[Tensor], dict[str, Tensor]]
 
@@ -70,6 +70,7 @@ class DinInterest(Interest):
         if isinstance(batch.layout, Rows):
             return self._by_row(candidates, events, batch.layout)
         pairs, impressions = batch.layout, ops.shape(candidates)[0]
+        assert isinstance(pairs, Pairs)
         weights, paired = self.unit(
             candidates, events, pairs.impression, pairs.event, pairs.real, training=training
         )
@@ -121,6 +122,7 @@ class DsinInterest(Interest):
 
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         layout, slots = batch.layout, self.settings.sessions
+        assert isinstance(layout, SessionLayout)
         place = ops.take(layout.slot % slots, layout.event_session)
         encoded = self.encoding(events, place, layout.event_position)
         sessions = self.extractor(encoded, layout.event_session, layout.lengths, layout.grid)

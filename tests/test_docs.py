@@ -1,0 +1,56 @@
+"""The manual stays true to the schema, the commands and itself."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from pipeline.cli.app import app
+from pipeline.config import Config
+from pipeline.simulator import SHOP_CONFIG
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def merged(base, change):
+    if not (isinstance(base, dict) and isinstance(change, dict)):
+        return change
+    return base | {key: merged(base.get(key), value) for key, value in change.items()}
+
+
+def test_the_config_reference_is_current():
+    written = runpy.run_path(ROOT / "docs/write_config_reference.py")["reference"]()
+    assert (ROOT / "docs/config.md").read_text() == written
+
+
+@each_page
+def test_configs_are_valid(page):
+    for block in blocks(page, "yaml"):
+        tree = yaml.safe_load(block)
+        Config.model_validate(tree if "name" in tree else merged(yaml.safe_load(SHOP_CONFIG), tree))
+
+
+@each_page
+def test_commands_parse(page):
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"^dinflow (.*)", script, re.MULTILINE):
+        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("dinflow", words)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
