@@ -90,7 +90,10 @@ def _run_components(config: Config, fingerprint: str, until: str | None) -> "dic
 
     from pipeline.components import lineage
     from pipeline.definition import build_pipeline
+    from pipeline.trainer.devices import prepare_devices
 
+    if until is None:
+        prepare_devices(config.training)
     pipeline = build_pipeline(config, fingerprint, until)
     lineage.prune_artifacts(config)
     with _progress():

@@ -83,7 +83,7 @@ class Validator:
     def logits(self) -> np.ndarray:
         return np.concatenate([self.learner.predict(self.examples) for _ in range(self.batches)])
 
-    def check(self, epoch: float, seconds: float, loss: float | None) -> tuple[Check, Calibration]:
+    def check(self, epoch: float, seconds: float, loss: float) -> tuple[Check, Calibration]:
         logit, label = self.logits(), self.split.label
         if not np.isfinite(logit).all():
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")

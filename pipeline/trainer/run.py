@@ -31,7 +31,9 @@ def run_fn(args: FnArgs) -> None:
     learner = new_learner(config, data)
     if live_dir:
         live = Manifest.read(live_dir)
-        if reason := warm_start.reason_to_start_cold(config, live, trained_until):
+        if not warm_start.has_state(live_dir):
+            start = "cold, because the live version's training state is gone"
+        elif reason := warm_start.reason_to_start_cold(config, live, trained_until):
             start = f"cold, because {reason}"
         else:
             state, scalers = warm_start.load_state(live_dir, data.encoding)

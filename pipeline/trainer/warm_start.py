@@ -31,6 +31,10 @@ def save_state(state: State, encoding: Encoding, model_dir: Path) -> None:
     np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
 
 
+def has_state(model_dir: str | Path) -> bool:
+    return Path(model_dir, EXTRAS, _STATE_FILE).exists()
+
+
 def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:
     if _architecture(config) != _architecture(live.config):
         return "the architecture has changed"
