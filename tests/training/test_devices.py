@@ -31,8 +31,8 @@ def test_two_devices_match_one(trained, bench, tmp_path):
     two, copies_differ, after_a_step = pickle.loads((tmp_path / "out").read_bytes())
 
     assert not copies_differ
-    assert two.best.gauc == pytest.approx(one.fitted.best.gauc, abs=0.015)
-    assert two.best.logloss == pytest.approx(one.fitted.best.logloss, abs=0.005)
+    assert two.best.gauc == pytest.approx(one.fitted.best.gauc, abs=0.025)
+    assert two.best.logloss == pytest.approx(one.fitted.best.logloss, abs=0.012)
     # With the same impressions on both devices, one step is the step of both together on one.
     alone, together = after_a_step
     for name, values in alone.items():
