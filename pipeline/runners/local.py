@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,8 +71,18 @@ def prepared(config: Config, until: str) -> "Iterator[dict[str, Step]]":
 def run_components(config: Config, fingerprint: str, until: str | None = None) -> "dict[str, Step]":
     """Runs the pipeline under LocalDagRunner. The caller holds the lock."""
     log.info("Loading TensorFlow and TFX")
-    with _rare_collections():
+    with _rare_collections(), _no_arguments():
         return _run_components(config, fingerprint, until)
+
+
+@contextmanager
+def _no_arguments() -> Iterator[None]:
+    """TFX parses the calling program's command line as its own, and fails on a `-v`."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    finally:
+        sys.argv = arguments
 
 
 @contextmanager

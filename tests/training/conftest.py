@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,8 @@ def config(tmp_path_factory) -> Config:
 
 @pytest.fixture(scope="session")
 def bench(config) -> Bench:
-    with prepared(config, "Transform") as steps:
+    # The caller's own arguments must not reach TFX.
+    with mock.patch("sys.argv", ["caller", "-v", "x"]), prepared(config, "Transform") as steps:
         return Bench(config, steps)
 
 
