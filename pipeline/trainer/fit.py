@@ -54,7 +54,9 @@ class Schedule:
         self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
         self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
         self.impressions = len(self.clicks) + self.kept_skips
-        self.steps_per_epoch = math.ceil(self.impressions / batch_size(config, self.impressions))
+        # A warm start trains on a part of the split, with the batch size that suits the whole.
+        size = batch_size(config, self.impressions * len(wanted) // wanted.sum())
+        self.steps_per_epoch = math.ceil(self.impressions / size)
 
     def __call__(self) -> Iterator[np.ndarray]:
         random = np.random.default_rng(self.config.seed)
