@@ -10,7 +10,7 @@ import typer
 from rich.table import Column, Table
 from rich.text import Text
 
-from pipeline.cli import terminal
+from pipeline.cli.terminal import framework_logs, result_console
 from pipeline.errors import ConfigError, DataError, DinflowError
 from serving.errors import BadRequest, ModelNotFound, ServingError
 from serving.protos_only import protos_only
@@ -54,7 +54,7 @@ def query(
         not host or not port.isdecimal() or host.startswith(_WEB)
     ):
         raise ConfigError(f"--target is {target!r}, but must be HOST:PORT, such as localhost:8500.")
-    with terminal.framework_logs(None):
+    with framework_logs(None):
         with protos_only():
             from serving.client import RankingClient, Tls
             from serving.request import RankingRequest
@@ -89,7 +89,7 @@ def print_ranking(ranking: "Ranking | Explanation") -> None:
     table = _table(Column("rank", justify="right"), Column("item", overflow="fold"), "score")
     for rank, entry in enumerate(ranking.ranking, 1):
         table.add_row(str(rank), Text(_printable(entry.item)), f"{entry.score:.4f}")
-    terminal.result_console.print(Text(f"Ranked by version {ranking.version}"), table)
+    result_console.print(Text(f"Ranked by version {ranking.version}"), table)
     for entry in ranking.ranking:
         if isinstance(entry, ExplainedItem):
             _print_attention(entry)
@@ -98,7 +98,7 @@ def print_ranking(ranking: "Ranking | Explanation") -> None:
 def _print_attention(entry: "ExplainedItem") -> None:
     heading = Text.assemble("\nAttention for ", (_printable(entry.item), "bold"))
     if not entry.attention:
-        terminal.result_console.print(heading + ": none, since the model used no event")
+        result_console.print(heading + ": none, since the model used no event")
         return
     if len(entry.attention) > _WEIGHTS_SHOWN:
         heading += f": the largest {_WEIGHTS_SHOWN} of {len(entry.attention)} (--json has all)"
@@ -109,7 +109,7 @@ def _print_attention(entry: "ExplainedItem") -> None:
         weights = (f"{w:.3f}" for w in (group.weight, group.evolved_weight) if w is not None)
         events = ", ".join(map(_event_label, group.events))
         table.add_row(*weights, _minute(group.events[0]["time"]), Text(events))
-    terminal.result_console.print(heading, table)
+    result_console.print(heading, table)
 
 
 def _table(*columns: Column | str) -> Table:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli import terminal
+from pipeline.cli.terminal import framework_logs
 from pipeline.config import Config, load_config
 from pipeline.errors import ConfigError, DinflowError
 from serving.addresses import LOOPBACK, is_loopback, listen
@@ -47,7 +47,7 @@ def serve(
     try:
         listen(host, port).close()  # Fails before the seconds that loading takes.
         with (
-            terminal.framework_logs(log),
+            framework_logs(log),
             _until_signalled(),
             _choose_server(config, host, port, log) as server,
         ):
