@@ -12,6 +12,7 @@ from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.served_model import ServedModel
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.training_data import TrainingData
+from serving.saved_model import WARMUP_FILE
 
 _WARM_UPS = [  # signature, events, candidates
     ("serving_default", 0, 1),
@@ -43,7 +44,7 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
 
     (folder / EXTRAS).mkdir()
     now = int(np.max(data.train.log.time))
-    with tf.io.TFRecordWriter(str(folder / EXTRAS / "tf_serving_warmup_requests")) as writer:
+    with tf.io.TFRecordWriter(str(folder / WARMUP_FILE)) as writer:
         for signature, events, candidates in _WARM_UPS:
             record = prediction_log_pb2.PredictionLog()
             request = record.predict_log.request
