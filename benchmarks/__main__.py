@@ -18,7 +18,7 @@ SPEED = {
     "grpc": "commands",
 }
 QUALITY = dict.fromkeys(("quality", "race", "ablation"), "quality")
-MODULES = SPEED | QUALITY
+MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_data_validation as tfdv
@@ -13,6 +14,7 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from pipeline.components.evaluation.scoring import split_batches, table_of
 from pipeline.components.ingestion.runner_options import beam_args
+from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
 from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN, VALIDATION
 from pipeline.trainer.export.raw_blocks import parse_blocks
@@ -46,10 +48,10 @@ def _unfolded(config: Config, records: list[bytes], category: dict[str, str]) ->
         "category": [category[item] for item in table["item"]],
         "label": table["label"].to_list(),
     }.items():
-        columns[name] = pa.ListArray.from_arrays(np.arange(len(table) + 1), pa.array(values))
+        columns[name] = as_lists(pl.Series(values), np.arange(len(table) + 1))
     for name, values in {"item": events, "category": [category[e] for e in events]}.items():
-        copies = pa.array(values, pa.string()).take(history.values.numpy())
-        columns[f"history_{name}"] = pa.ListArray.from_arrays(history.row_splits.numpy(), copies)
+        copies = pl.Series(values, dtype=pl.String).gather(history.values.numpy())
+        columns[f"history_{name}"] = as_lists(copies, history.row_splits)
     return pa.RecordBatch.from_pydict(columns)
 
 

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import tensorflow_model_analysis as tfma
 from apache_beam.options.pipeline_options import PipelineOptions
-from tfx_bsl.arrow import table_util
 
 from benchmarks.harness import Setup, bench_for, print_table
 from benchmarks.logs import write_reference_log
@@ -19,6 +20,7 @@ from pipeline.components.evaluation.extraction import ScoreByUser
 from pipeline.components.evaluation.ranking_metrics import CANDIDATE
 from pipeline.components.evaluation.scoring import score_split
 from pipeline.components.ingestion.runner_options import beam_args
+from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
 from pipeline.records import TEST
 from pipeline.runners.local import prepared
@@ -85,8 +87,11 @@ def _slice_for_each_user(config: Config, scored: pl.DataFrame, folder: str) -> N
         metrics_specs=tfma.metrics.specs_from_metrics([tfma.metrics.AUC()]),
         slicing_specs=[tfma.SlicingSpec(feature_keys=["user"])],
     )
-    table = scored.select("user", pl.col("label").cast(pl.Float32), "score").to_pandas()
-    batch = table_util.CanonicalizeRecordBatch(table_util.DataFrameToRecordBatch(table))
+    table = scored.select("user", pl.col("label").cast(pl.Float32), "score")
+    batches = [
+        pa.RecordBatch.from_pydict({c.name: as_lists(c, np.arange(len(c) + 1)) for c in part})
+        for part in table.iter_slices(1000)
+    ]
     with _pipeline(config) as pipeline:
         analysis = tfma.ExtractEvaluateAndWriteResults(eval_config=eval_config, output_path=folder)
-        _ = pipeline | beam.Create([batch]) | analysis
+        _ = pipeline | beam.Create(batches) | analysis

@@ -8,7 +8,13 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.peers.timing import BATCH, CANDIDATES, median_milliseconds, rows_per_second
+from benchmarks.peers.timing import (
+    BATCH,
+    CANDIDATES,
+    READY_BATCHES,
+    median_milliseconds,
+    rows_per_second,
+)
 from pipeline.metrics import gauc
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
@@ -69,7 +75,7 @@ def speed(arrays: Arrays) -> dict[str, float]:
     order = np.random.default_rng(0).permutation(len(arrays["label"]))
     shuffled = tf.nest.map_structure(lambda values: values[order], (given, arrays["label"]))
     dataset = tf.data.Dataset.from_tensor_slices(shuffled).batch(BATCH, drop_remainder=True)
-    ready = dataset.take(20).cache()
+    ready = dataset.take(READY_BATCHES).cache()
     list(ready)
     batches, step = iter(ready.repeat()), model.make_train_function()
     request = {name: tf.constant(values[:CANDIDATES]) for name, values in given.items()}

@@ -8,7 +8,13 @@ import numpy as np
 import torch
 from fuxictr.pytorch.layers import DIN_Attention, MLP_Block
 
-from benchmarks.peers.timing import BATCH, CANDIDATES, median_milliseconds, rows_per_second
+from benchmarks.peers.timing import (
+    BATCH,
+    CANDIDATES,
+    READY_BATCHES,
+    median_milliseconds,
+    rows_per_second,
+)
 
 EMBEDDING = 16
 Batch = dict[str, torch.Tensor]
@@ -32,25 +38,25 @@ class Din(torch.nn.Module):
         return self.mlp(torch.cat([*fields.values(), interest], -1))[:, 0]
 
 
-def speed(arrays: dict[str, np.ndarray]) -> dict[str, float]:
+def speed(arrays: dict[str, np.ndarray], device: str = "cpu") -> dict[str, float]:
     del arrays["user"]
     rows = {key[5:]: int(arrays.pop(key)) for key in list(arrays) if key.startswith("rows/")}
-    model = Din(rows, [key[8:] for key in arrays if key.startswith("history/")])
+    model = Din(rows, [key[8:] for key in arrays if key.startswith("history/")]).to(device)
     optimizer = torch.optim.Adagrad(model.parameters(), 0.05)
     order = np.random.default_rng(0).permutation(len(arrays["label"]))
     ready = [
-        {name: torch.from_numpy(values[chosen]) for name, values in arrays.items()}
-        for chosen in order[: 20 * BATCH].reshape(-1, BATCH)
+        {name: torch.from_numpy(values[chosen]).to(device) for name, values in arrays.items()}
+        for chosen in order[: READY_BATCHES * BATCH].reshape(-1, BATCH)
     ]
     batches = itertools.cycle(ready)
 
     def step() -> None:
         batch = next(batches)
         optimizer.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(
-            model(batch), batch["label"]
-        ).backward()
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(model(batch), batch["label"])
+        loss.backward()
         optimizer.step()
+        loss.item()  # waits for a GPU
 
     result = {"rows_per_second": rows_per_second(step)}
     request = {name: values[:CANDIDATES] for name, values in ready[0].items()}

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 BATCH = 2048
 CANDIDATES = 200
+READY_BATCHES = 20  # the peers cycle through these, with no input pipeline
 
 
 def rows_per_second(step: Callable[[], object], warm_up: int = 5, seconds: float = 8) -> float:
