@@ -54,9 +54,6 @@ def build_pipeline(
 
 def _components(config: Config, data_fingerprint: str, start: Start) -> list[Component]:
     live, started = start.live, str(start.time)  # on MySQL, the store's integers have 32 bits
-    live_dir = str(live.folder) if live else ""
-    live_release = live and live.release
-    live_identity = live_release and live_release.pushed_at
     settings = config.model_dump_json()
 
     example_gen = ClickLogExampleGen(
@@ -90,15 +87,15 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
     )
     transform.add_upstream_node(gate)
 
-    warm = live_release and config.training.warm_start
-    training = _training(config, transform, live_dir if warm else "", warm and live_identity)
+    warm = live and live.release and config.training.warm_start
+    training = _training(config, transform, live if warm else None)
     model = training[-1].outputs["model"]
     evaluator = Evaluator(
         settings=json.dumps(
             fingerprints.ingestion_settings(config) | config.model_dump(include={"gate"})
         ),
-        live_dir=live_dir,
-        fingerprint=digest(live_identity, code_fingerprint("evaluator")),
+        live_dir=str(live.folder) if live else "",
+        fingerprint=digest(_pushed_at(live), code_fingerprint("evaluator")),
         examples=examples,
         summary=summary,
         model=model,
@@ -127,6 +124,11 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
     return [*preparation, *training, evaluator, serving_check, pusher, report]
 
 
+def _pushed_at(version: versions.Version | None) -> int | None:
+    """For TFX's cache, which must tell apart two versions that had the same folder."""
+    return version.release.pushed_at if version and version.release else None
+
+
 def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[str, int]]:
     """The live model's history cut, if the test blocks would not otherwise serve it."""
     if not (manifest := live and live.manifest):
@@ -150,7 +152,9 @@ def _validation(examples: tfx.dsl.Channel) -> list[Component]:
     return [statistics.producer_component, schema.producer_component, validator]
 
 
-def _training(config: Config, transform: Component, live_dir: str, live: Any) -> list[Component]:
+def _training(
+    config: Config, transform: Component, start_from: versions.Version | None
+) -> list[Component]:
     """The Trainer, after the Tuner if there is a search space."""
     custom_config = {
         "config": fingerprints.trainer_settings(config),
@@ -166,9 +170,10 @@ def _training(config: Config, transform: Component, live_dir: str, live: Any) ->
     if config.tuning:
         tuner_fn = "pipeline.trainer.tuning.tuner_fn"
         tuners = [tfx.components.Tuner(tuner_fn=tuner_fn, custom_config=custom_config, **inputs)]
+    live_dir = str(start_from.folder) if start_from else ""
     trainer = tfx.components.Trainer(
         run_fn="pipeline.trainer.run.run_fn",
-        custom_config=custom_config | {"live_dir": live_dir, "live": live},
+        custom_config=custom_config | {"live_dir": live_dir, "live": _pushed_at(start_from)},
         hyperparameters=tuners[0].outputs["best_hyperparameters"] if tuners else None,
         **inputs,
     )

@@ -23,3 +23,4 @@ class GateRefusal(DinflowError):
     """The data is readable, but not fit to train on."""
 
     exit_status = 3
+    report: str | None = None  # the page that shows the data

@@ -7,8 +7,7 @@ from pydantic import BaseModel
 
 from pipeline.config import Config
 from pipeline.storage import read_file
-
-EXTRAS = "assets.extra"  # TensorFlow Serving reads only the warm-up requests from this folder
+from serving.versions import EXTRAS
 
 
 class Check(BaseModel):

@@ -3,7 +3,7 @@
 A *block* is one user's events and some of that user's impressions, all from one split.
 
     user, user/<feature>            one value
-    clock                           two values: the step and phase of `Clock`
+    clock                           three values: the fields of `Clock`
     event_time, event/<field>       one value for each event, oldest first
     event_counted                   1 for the one training block that counts this event, else 0
     item, time, label               one value for each impression, oldest first
@@ -51,10 +51,11 @@ class Clock:
 
     step: int = 1
     phase: int = 0
+    slack: int = 0  # how much later a tick can come: with daylight saving, midnight moves an hour
 
     def cutoff(self, shown: Times, delay: timedelta) -> Times:
         """An impression's history holds the events strictly before this time."""
-        latest = shown - delay // MILLISECOND
+        latest = shown - delay // MILLISECOND - self.slack
         return latest - (latest - self.phase) % self.step
 
 

@@ -1,4 +1,4 @@
-"""Small files in an artifact's folder, which may be a URL. Nothing here imports TensorFlow."""
+"""Small files. An artifact's folder may be a URL. Nothing here imports TensorFlow."""
 
 from pathlib import Path
 
@@ -21,3 +21,11 @@ def write_file(folder: str | Path, name: str, content: bytes) -> None:
 
     with FileSystems.create(FileSystems.join(str(folder), name)) as file:
         file.write(content)
+
+
+def replace_file(file: Path, text: str) -> None:
+    """By one rename, so that a reader never sees a part of it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_suffix(".partial")
+    partial.write_text(text, "utf-8")
+    partial.replace(file)

@@ -6,6 +6,7 @@ import socket
 from serving.errors import AddressUnavailable
 
 LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8500  # TensorFlow Serving's
 
 
 def join_address(host: str, port: int) -> str:

@@ -15,8 +15,8 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from serving.memory import keep_freed_memory
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
+from serving.versions import WARMUP_FILE
 
-WARMUP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 MAX_WARMUP_RECORDS = 1000
 
 _Call = tuple[Callable[..., list[np.ndarray]], list[str], list[str]]

@@ -1,8 +1,10 @@
-"""The version folders under a model's base path."""
+"""The version folders under a model's base path, and what lies where in one."""
 
 import re
 from pathlib import Path
 
+EXTRAS = "assets.extra"  # TensorFlow Serving reads only the warm-up requests from this folder
+WARMUP_FILE = Path(EXTRAS, "tf_serving_warmup_requests")
 _INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*", re.ASCII)
 
 
@@ -17,8 +19,3 @@ def version_paths(base: Path) -> dict[int, Path]:
         return {}
     paths = {int(child.name): child for child in children if _INTEGER.fullmatch(child.name)}
     return {number: paths[number] for number in sorted(paths) if -(2**63) <= number < 2**63}
-
-
-def version_numbers(base: Path) -> list[int]:
-    """The versions under `base`, ascending. The last is the live one."""
-    return list(version_paths(base))

@@ -70,15 +70,10 @@ def submit(
         compile_spec(config, image, gpu_image, spec)
         server = Server(host, namespace, service_account, os.environ.get("KUBEFLOW_TOKEN"))
         if schedule:
-            done, page = (
-                "Scheduled",
-                f"recurringrun/details/{server.schedule(config.name, spec, schedule)}",
-            )
+            page = f"recurringrun/details/{server.schedule(config.name, spec, schedule)}"
         else:
-            done, page = (
-                "Started",
-                f"runs/details/{server.run_once(config.name, spec, accept_changes)}",
-            )
+            page = f"runs/details/{server.run_once(config.name, spec, accept_changes)}"
+    done = "Scheduled" if schedule else "Started"
     result_console.print(f"{done} {config.name}: {host.rstrip('/')}/#/{page}")
 
 

@@ -1,8 +1,6 @@
 """`dinflow query`: ranks a request file's candidates on a running server."""
 
 import dataclasses
-import json
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,8 +8,10 @@ import typer
 from rich.table import Column, Table
 from rich.text import Text
 
+from pipeline.cli.options import AsJson, print_json, readable_time
 from pipeline.cli.terminal import framework_logs, result_console
 from pipeline.errors import ConfigError, DataError, DinflowError
+from serving.addresses import DEFAULT_PORT, LOOPBACK
 from serving.errors import BadRequest, ModelNotFound, ServingError
 from serving.protos_only import protos_only
 
@@ -31,11 +31,13 @@ def query(
         Path, typer.Argument(metavar="REQUEST.json", help="A user, a history and candidates.")
     ],
     model: Annotated[str, typer.Option(help="The `name` in the pipeline's config.")],
-    target: Annotated[str, typer.Option(metavar="HOST:PORT", help="The server's gRPC address.")],
+    target: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The server's gRPC address.")
+    ] = f"{LOOPBACK}:{DEFAULT_PORT}",
     explain: Annotated[
         bool, typer.Option("--explain", help="Show the attention on each event or session.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     version: Annotated[
         int | None, typer.Option(min=0, max=2**63 - 1, help="Insist on this version.")
     ] = None,
@@ -77,7 +79,7 @@ def query(
         except ServingError as error:
             raise DinflowError(_printable(str(error))) from None
     if as_json:
-        typer.echo(json.dumps(dataclasses.asdict(result)))
+        print_json(dataclasses.asdict(result))
     else:
         print_ranking(result)
 
@@ -123,7 +125,7 @@ def _event_label(event: dict[str, Any]) -> str:
 
 def _minute(milliseconds: int) -> str:
     try:
-        return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d %H:%M}"
+        return readable_time(milliseconds)
     except (ValueError, OverflowError, OSError):
         return str(milliseconds)
 

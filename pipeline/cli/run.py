@@ -38,7 +38,9 @@ def run(
         try:
             outcome = local.run(config)
         except GateRefusal as refusal:
-            outcome = Outcome(status="rejected", reason=str(refusal), finished=now())
+            outcome = Outcome(
+                status="rejected", reason=str(refusal), report=refusal.report, finished=now()
+            )
     if as_json:
         print_json(outcome.model_dump())
     else:

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.cli.options import ConfigFile
 from pipeline.cli.terminal import framework_logs
 from pipeline.config import Config, load_config
 from pipeline.errors import ConfigError, DinflowError
-from serving.addresses import LOOPBACK, is_loopback, listen
+from serving.addresses import DEFAULT_PORT, LOOPBACK, is_loopback, listen
 from serving.errors import AddressUnavailable, ServingError
-from serving.versions import version_numbers
+from serving.versions import version_paths
 
 if TYPE_CHECKING:
     from serving.model_server import ModelServer
@@ -26,20 +27,20 @@ _log = logging.getLogger(__name__)
 
 
 def serve(
-    config_path: Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's config.")],
+    config_file: ConfigFile,
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The gRPC port; 0 picks a free one.")
-    ] = 8500,
+    ] = DEFAULT_PORT,
     host: Annotated[
         str, typer.Option(help="The address to listen on; 0.0.0.0 is every interface.")
     ] = LOOPBACK,
 ) -> None:
     """Serve the live version over gRPC, and follow pushes and rollbacks."""
-    config = load_config(config_path)
-    if not version_numbers(config.serving_dir):
+    config = load_config(config_file)
+    if not version_paths(config.serving_dir):
         raise ConfigError(
             f"Nothing has been pushed to {config.serving_dir} yet. "
-            f"Run `dinflow run {config_path}` first."
+            f"Run `dinflow run {config_file}` first."
         )
     if not host.strip():
         raise ConfigError("--host is empty. Give an address, such as 127.0.0.1 or 0.0.0.0.")

@@ -29,6 +29,10 @@ class Step(NamedTuple):
     outputs: dict[str, str]  # folders, by the output's name
 
 
+def seconds(steps: dict[str, Step]) -> dict[str, float]:
+    return {name: step.seconds for name, step in steps.items()}
+
+
 def artifact_root(config: Config) -> str:
     if url := config.storage.artifacts:
         return f"{url.rstrip('/')}/{config.name}"

@@ -7,6 +7,7 @@ import os
 import shutil
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -15,9 +16,9 @@ from pipeline.components.evaluation.results import Evaluation
 from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
 from pipeline.errors import ConfigError
-from pipeline.manifest import EXTRAS, Manifest
+from pipeline.manifest import Manifest
 from pipeline.records import block_fields
-from serving.versions import version_paths
+from serving.versions import EXTRAS, version_paths
 
 _RELEASE_FILE = "release.json"
 _ROLLED_BACK = "rolled-back-"  # a server ignores folders whose name is not a number
@@ -43,13 +44,13 @@ class Version:
     def rolled_back(self) -> bool:
         return self.folder.name.startswith(_ROLLED_BACK)
 
-    @property
+    @cached_property
     def release(self) -> Release | None:
         """None for a folder that dinflow did not push."""
         file = self.folder / EXTRAS / _RELEASE_FILE
         return Release.model_validate_json(file.read_bytes()) if file.exists() else None
 
-    @property
+    @cached_property
     def manifest(self) -> Manifest | None:
         return Manifest.read(self.folder) if self.release else None
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from pipeline.config import Config
 from pipeline.config.values import to_milliseconds
-from pipeline.manifest import EXTRAS, Manifest
+from pipeline.manifest import Manifest
 from pipeline.trainer.encoding import Encoding, KeyIndex
 from pipeline.trainer.learner import INITIAL_ACCUMULATOR, State
 from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
+from serving.versions import EXTRAS
 
 _STATE_FILE = "training_state.npz"
 _SHAPING_DATA_KEYS = {

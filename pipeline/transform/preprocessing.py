@@ -47,8 +47,8 @@ def cut_histories(inputs: Records, config: Config) -> Records:
     """How many of its block's events each impression sees, and where sessions start."""
     event_time, time, clock = inputs["event_time"], inputs["time"], inputs["clock"]
     event_block, block = _record_of_each(event_time), _record_of_each(time)
-    step, phase = (tf.gather(clock.values, tf.gather(clock.row_splits, block) + i) for i in (0, 1))
-    cutoff = Clock(step, phase).cutoff(time.values, config.data.history_delay)
+    clocks = tf.unstack(tf.gather(tf.reshape(clock.values, [-1, 3]), block), 3, axis=1)
+    cutoff = Clock(*clocks).cutoff(time.values, config.data.history_delay)
     end = history.history_ends(event_block, event_time.values, block, cutoff)
     starts = history.session_starts(event_block, event_time.values, config.data.session_gap)
     earlier = tf.cast(end, tf.int64) - tf.gather(event_time.row_splits, block)

@@ -1,6 +1,7 @@
 """A work folder through several days. The tests share it, and each runs the days that it needs."""
 
 import signal
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -135,5 +136,9 @@ def test_a_live_model_that_cannot_be_compared_stays_until_the_change_is_accepted
     )
     assert api.run(config).status == "unchanged"
 
-    with pytest.raises(GateRefusal, match=r"(?s)Impressions went from.*--accept-changes"):
+    with pytest.raises(GateRefusal, match=r"(?s)Impressions went from.*--accept-changes") as error:
         api.run(config.changed({"data.split": {"train": "6h", "validation": "6h", "test": "6h"}}))
+    page = Path(error.value.report).read_text()
+    assert "Impressions went from" in page
+    assert "Version 3 stays live" in page
+    assert "before the training window" in page

@@ -1,7 +1,8 @@
 """Blocks against the slow reference."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -120,7 +121,29 @@ def test_a_click_in_seconds_does_not_precede_its_impression_in_milliseconds(tmp_
     log = [("u", f"i{n}", START + 7000 * n + 400, 1) for n in range(20)]
     result = run(make_config(tmp_path, log, [(u, i, t // 1000) for u, i, t, _ in log]))
     (block,) = result.records["test"]
-    assert (block["clock"], block["item"][-1], block["event/item"][-1]) == ([1000, 0], "i19", "i18")
+    assert (block["clock"], block["item"][-1], block["event/item"][-1]) == (
+        [1000, 0, 0],
+        "i19",
+        "i18",
+    )
+
+
+@pytest.mark.parametrize("first_day", ["2026-02-01", "2026-02-20", "2026-03-07"])
+def test_a_day_stamp_under_daylight_saving_never_shows_that_days_events(tmp_path, first_day):
+    """New York's clocks change on 8 March: late, midway or early in these 38 days."""
+    start = datetime.fromisoformat(first_day).replace(tzinfo=ZoneInfo("America/New_York"))
+    log, events = [], []
+    for day in range(38):
+        midnight = start + timedelta(days=day)
+        for minutes in (1, 75, 700, 1439):
+            shown = midnight + timedelta(minutes=minutes)
+            log.append(("u", f"shown{day}", int(shown.timestamp()) * 1000 + 7, 1))
+        events.append(("u", str(day), int(midnight.timestamp()) * 1000))
+    result = run(make_config(tmp_path, log, events), block=(1, 1024))
+    blocks = [block for split in BLOCK_SPLITS for block in result.records[split]]
+    lags = [int(b["item"][0][5:]) - int(b["event/item"][-1]) for b in blocks if b["event/item"]]
+    assert min(lags) == 1
+    assert lags.count(1) >= 3 * 37  # only a day's first hour may lack the day before
 
 
 @pytest.mark.parametrize(
@@ -131,7 +154,8 @@ def test_a_click_in_seconds_does_not_precede_its_impression_in_milliseconds(tmp_
         ([n * 60_000 for n in range(50)], Clock(60_000)),
         ([n * HOUR + HOUR // 2 for n in range(50)], Clock(HOUR, HOUR // 2)),
         ([n * DAY + 16 * HOUR for n in range(50)] + [5], Clock(DAY, 16 * HOUR)),
-        ([n * DAY + (4 + n // 25) * HOUR for n in range(50)], Clock(DAY, 4 * HOUR)),
+        ([n * DAY + (4 + n // 25) * HOUR for n in range(50)], Clock(DAY, 4 * HOUR, HOUR)),
+        ([n * DAY + (4 + (n > 1)) * HOUR for n in range(50)], Clock(DAY, 4 * HOUR, HOUR)),
     ],
 )
 def test_precision(offsets, clock):

@@ -6,7 +6,7 @@ import pytest
 from pipeline.components import versions
 from pipeline.config import load_config
 from pipeline.errors import DinflowError, GateRefusal
-from pipeline.runners.kubeflow.results import read_outcome
+from pipeline.runners.kubeflow.results import final_outcome
 from pipeline.runners.kubeflow.run_record import records_dir, unfinished_runs
 from pipeline.runners.kubeflow.steps import run_component, start_run
 from tests.shops import write_config, write_log
@@ -32,7 +32,7 @@ def test_overlapping_runs_push_once_and_keep_their_artifacts(tmp_path):
         for name in names[run_id == "slow" :]:
             run_component(config, run_id, name)
 
-    outcomes = [read_outcome(str(records_dir(config)), run_id) for run_id in ("slow", "twin")]
+    outcomes = [final_outcome(str(records_dir(config)), run_id) for run_id in ("slow", "twin")]
     assert [outcome.status for outcome in outcomes] == ["pushed", "unchanged"]
     with pytest.raises(DinflowError, match="live version changed during the run"):
         run_component(config, "other", names[1])

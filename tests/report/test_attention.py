@@ -36,7 +36,7 @@ def write(folder, split, *records):
 def block(user="u", **changes):
     events = {"event_time": [10, 20, 30, 900], "event/item": ["a", "b", MARKUP, "late"]}
     shown = {"item": ["far", "hit", "near"], "time": [100, 500, 600], "label": [0, 1, 0]}
-    return {"user": [user], "clock": [1, 0], **events, **shown} | changes
+    return {"user": [user], "clock": [1, 0, 0], **events, **shown} | changes
 
 
 def explained(folder, settings, groups=(2, 1, 0, -1), evolved=False):

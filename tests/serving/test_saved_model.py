@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from serving.errors import BadRequest
-from serving.saved_model import WARMUP_FILE, LoadedModel
-from serving.versions import version_numbers
+from serving.saved_model import LoadedModel
+from serving.versions import WARMUP_FILE, version_paths
 from tests.serving.stand_in import plain_inputs, write_warmup
 
 
@@ -60,5 +60,5 @@ def test_a_warm_up_file_may_be_absent_but_not_cut_short(plain_model, tmp_path):
 def test_versions_are_the_children_named_by_an_int64(tmp_path):
     for name in ["10", "9", "007", "11.partial", "rolled-back-12", "1_3", "²", str(2**63)]:
         (tmp_path / name).mkdir()
-    assert version_numbers(tmp_path) == [7, 9, 10]
-    assert version_numbers(tmp_path / "absent") == []
+    assert list(version_paths(tmp_path)) == [7, 9, 10]
+    assert version_paths(tmp_path / "absent") == {}

@@ -1,6 +1,5 @@
 """From test blocks to TFMA extracts: score, gather each user's impressions, and slice."""
 
-import io
 from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
@@ -13,9 +12,11 @@ from pipeline.components.evaluation.results import OVERALL, UNSEEN
 from pipeline.components.evaluation.scoring import (
     record_batches,
     score_records,
+    split_batches,
     split_files,
     table_of,
 )
+from pipeline.components.frames import pack, unpack
 from pipeline.config import Config
 from pipeline.records import CATALOG, TEST
 from serving.saved_model import LoadedModel
@@ -69,8 +70,7 @@ class _Score(beam.DoFn):
         self.models = {name: LoadedModel(path) for name, path in self.model_dirs.items()}
         self.catalog = None
         if fields := [f"catalog/{name}" for name, of in self.owners.items() if of == "item"]:
-            files = split_files(self.examples_dir, CATALOG)
-            pages = (page for file in files for page in record_batches(file))
+            pages = split_batches(self.examples_dir, CATALOG)
             self.catalog = pl.concat(table_of(page, ["catalog_item", *fields]) for page in pages)
 
     def teardown(self) -> None:
@@ -91,20 +91,12 @@ class _Score(beam.DoFn):
                 table = table.join(
                     self.catalog, left_on="item", right_on="catalog_item", how="left"
                 )
-            yield _pack(table.drop("item"))
-
-
-def _pack(table: pl.DataFrame) -> bytes:
-    return table.write_ipc(None, compression="lz4").getvalue()
-
-
-def _unpack(packed: bytes) -> pl.DataFrame:
-    return pl.read_ipc(io.BytesIO(packed))
+            yield pack(table.drop("item"))
 
 
 def _by_user(packed: bytes, groups: int) -> Iterator[tuple[int, bytes]]:
-    for (group,), table in _unpack(packed).group_by(pl.col("user").hash().alias("group") % groups):
-        yield group, _pack(table)
+    for (group,), table in unpack(packed).group_by(pl.col("user").hash().alias("group") % groups):
+        yield group, pack(table)
 
 
 def _feature_values(table: pl.DataFrame, config: Config, name: str) -> pl.DataFrame:
@@ -118,7 +110,7 @@ def _feature_values(table: pl.DataFrame, config: Config, name: str) -> pl.DataFr
 
 
 def _value_counts(packed: bytes, config: Config) -> Iterator[tuple[tuple[str, str], int]]:
-    table = _unpack(packed)
+    table = unpack(packed)
     for name in config.gate.slices:
         for value, count in _feature_values(table, config, name)["value"].value_counts().rows():
             yield (name, value), count
@@ -130,7 +122,7 @@ def _extracts(
     live_trained_until: int | None,
     commonest: dict[str, list[tuple[int, str]]],
 ) -> Iterator[tfma.Extracts]:
-    table = pl.concat(map(_unpack, parts)).with_columns(pl.col("user").rank("dense"))
+    table = pl.concat(map(unpack, parts)).with_columns(pl.col("user").rank("dense"))
     for key, rows in _slices(table.with_row_index(), config, live_trained_until, commonest):
         if len(rows):
             yield {

@@ -90,10 +90,7 @@ def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan
     if len(tally.frames.get(("bad",), ())) == MAX_LISTED_ROWS:
         notes.append(f"{SET_ASIDE_FILE} lists only the first {MAX_LISTED_ROWS:,} bad rows.")
     if overview.clock.step == DAY:
-        notes.append(
-            "A log is timed to the day, so a history holds only earlier days' events. "
-            "If its zone has daylight saving, set data.history_delay to 1h or more."
-        )
+        notes.append("A log is timed to the day, so a history holds only earlier days' events.")
     return Summary(
         impressions=impressions,
         clicks=counts["all", "clicks"],

@@ -1,26 +1,16 @@
-"""A partition holds all the rows of some users. It travels as compressed Arrow."""
+"""A partition holds all the rows of some users."""
 
-import io
 from collections.abc import Iterator
 
 import polars as pl
 
+from pipeline.components.frames import pack
 from pipeline.components.ingestion.reading.layout import ROW
 from pipeline.components.ingestion.reading.rows import FILE, bad_rows
 from pipeline.components.ingestion.set_aside import EXCLUDED, FAR_TIME, REPEAT
 from pipeline.components.ingestion.splits import excluded_periods
 from pipeline.components.ingestion.tally import Tally
 from pipeline.config.data import Data
-
-
-def pack(frame: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
-
-
-def unpack(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(data)
 
 
 def scatter(rows: pl.DataFrame, partitions: int) -> Iterator[tuple[int, bytes]]:

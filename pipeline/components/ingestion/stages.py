@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from pipeline.components.frames import pack, unpack
 from pipeline.components.ingestion import splits, timing
 from pipeline.components.ingestion.blocks.building import Output, Overview, build_partition
 from pipeline.components.ingestion.catalog import (
@@ -13,7 +14,7 @@ from pipeline.components.ingestion.catalog import (
     tally_items,
     varying_features,
 )
-from pipeline.components.ingestion.partitions import pack, scatter, unpack, usable_rows
+from pipeline.components.ingestion.partitions import scatter, usable_rows
 from pipeline.components.ingestion.probe import LOGS, Plan
 from pipeline.components.ingestion.reading.formats import CHUNK_SIZE, read_chunks
 from pipeline.components.ingestion.reading.rows import InputFile, type_rows
@@ -61,10 +62,10 @@ def survey_logs(read: Tally, plan: Plan) -> Survey | None:
     if read.problems:
         return None
     logs = [name for name in LOGS if name in plan.config.data.sources]
-    clocks = [timing.precision(read.histogram(f"of_day/{name}")) for name in reversed(logs)]
+    clocks = [timing.precision(read.histogram(f"of_day/{name}")) for name in LOGS]
     return Survey(
         spans={name: timing.usual_span(read.histogram(f"days/{name}")) for name in logs},
-        clock=max(clocks, key=lambda clock: clock.step),
+        clock=timing.shared_clock(*clocks),
         shapes={name: pack(read.frames["table", name]) for name in logs},
     )
 

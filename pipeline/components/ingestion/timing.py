@@ -1,5 +1,7 @@
 """What a log's times say about it: the span that it covers, and its precision."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from pipeline.records import MAX_TIME, Clock
@@ -42,10 +44,16 @@ def precision(of_day: pl.DataFrame) -> Clock:
         ticks = whole.filter(pl.col("key") % min(step, 15 * MINUTE) == 0)
         phases = dict(ticks.group_by(pl.col("key") % step).sum().sort("key").iter_rows())
         for phase, count in phases.items():
+            in_winter = phases.get((phase + HOUR) % DAY) if step == DAY else None
+            if in_winter and count + in_winter >= needed:
+                return Clock(step, phase, slack=HOUR)
+        for phase, count in phases.items():
             if count >= needed:
                 return Clock(step, phase)
-        for phase, count in phases.items():
-            # With daylight saving, midnight has two phases, and the earlier one hides more.
-            if step == DAY and count + phases.get((phase + HOUR) % DAY, 0) >= needed:
-                return Clock(step, phase)
     return Clock()
+
+
+def shared_clock(impressions: Clock, behaviors: Clock) -> Clock:
+    """The coarser of the two. An impression that is itself timed to the day needs no slack."""
+    coarser = max(behaviors, impressions, key=lambda clock: (clock.step, clock.slack))
+    return replace(coarser, slack=0) if impressions.step == DAY else coarser

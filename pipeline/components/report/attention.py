@@ -1,6 +1,6 @@
 """Picks a few test impressions, and asks the model's `explain` signature about them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from pipeline.components.evaluation.scoring import record_batches, split_files, table_of
+from pipeline.components.evaluation.scoring import split_batches, table_of
 from pipeline.components.report.contents import Attended, Candidate, Event, ExplainedHistory
 from pipeline.config import Config
 from pipeline.records import CATALOG, TEST, Clock, block_fields
@@ -34,7 +34,7 @@ def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> lis
 def explain_blocks(
     config: Config, examples_dir: str, explain: Callable[[Arrays], Arrays]
 ) -> list[ExplainedHistory]:
-    records = (record for batch in _batches(examples_dir, TEST) for record in batch)
+    records = (record for batch in split_batches(examples_dir, TEST) for record in batch)
     blocks = (_parse(config, record) for record in islice(records, _BLOCKS_SEARCHED))
     chosen = _choose(config, blocks)
     details = _details(config, examples_dir, [block for block, _ in chosen])
@@ -42,11 +42,6 @@ def explain_blocks(
         _history(config, block, shown, explain(_request(config, block, shown)), details)
         for block, shown in chosen
     ]
-
-
-def _batches(examples_dir: str, split: str) -> Iterator[list[bytes]]:
-    for file in split_files(examples_dir, split):
-        yield from record_batches(file)
 
 
 def _parse(config: Config, record: bytes) -> Arrays:
@@ -95,7 +90,7 @@ def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[st
     wanted = [item.decode() for items in lists for item in items]
     details: dict[str, str] = {}
     if features and wanted:
-        for pages in islice(_batches(examples_dir, CATALOG), _CATALOG_BATCHES):
+        for pages in islice(split_batches(examples_dir, CATALOG), _CATALOG_BATCHES):
             table = table_of(pages, ["catalog_item", *features])
             details.update(table.filter(pl.col("catalog_item").is_in(wanted)).iter_rows())
     return details

@@ -34,7 +34,7 @@ def Report(
         version=int(pushed_model.get_string_custom_property("pushed_version")) if pushed else None,
         model_dir=pushed_model.get_string_custom_property("pushed_destination") or None,
         finished=versions.now(),
-        seconds={component: step.seconds for component, step in steps.items()},
+        seconds=lineage.seconds(steps),
         test=evaluated.overall.candidate,
         ranks_only=config.data.negatives > 0,
     )

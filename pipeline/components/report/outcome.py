@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from pipeline.components.evaluation.results import Metrics
 from pipeline.config import Config
+from pipeline.storage import read_file
 
 OUTCOME_FILE = "outcome.json"
 
@@ -25,6 +26,12 @@ class Outcome(BaseModel):
     @property
     def headline(self) -> str:
         return f"Pushed version {self.version}" if self.status == "pushed" else self.status.title()
+
+
+def read_outcome(report_dir: str, seconds: dict[str, float]) -> Outcome:
+    """From the Report's artifact, with the times that are known once that has ended too."""
+    outcome = Outcome.model_validate_json(read_file(report_dir, OUTCOME_FILE))
+    return outcome.model_copy(update={"seconds": seconds})
 
 
 def reports_dir(config: Config) -> Path:

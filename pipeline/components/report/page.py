@@ -7,14 +7,54 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipeline.components.evaluation.results import OVERALL, UNSEEN, Evaluation, Slice
+from pipeline.components.ingestion.summary import Summary
 from pipeline.components.report import charts, formats
 from pipeline.components.report.contents import Contents
+from pipeline.components.report.outcome import Outcome
+from pipeline.config import Config
 from pipeline.metrics import Z_95
 
 _RUNS_IN_TREND = 30
+_SECTIONS = {
+    "comparison": "Candidate and live",
+    "training": "Training",
+    "scores": "Scores",
+    "slices": "Slices",
+    "data": "Data",
+    "attention": "Attention",
+    "time": "Time",
+    "trend": "Earlier runs",
+}
 
 
 def render(contents: Contents) -> str:
+    evaluation = contents.evaluation
+    return _page(
+        **dict(contents),
+        sections=_SECTIONS,
+        model=contents.training.config.model,
+        live_version=evaluation.live_version,
+        overall=evaluation.overall,
+        # The gate compares the two models only on impressions that neither was trained on.
+        unseen=next((s for s in evaluation.slices if (s.name, s.value) == UNSEEN), None),
+        slices=_slices_by_name(evaluation),
+        gauc_range=_gauc_range(evaluation),
+    )
+
+
+def render_refusal(
+    config: Config,
+    outcome: Outcome,
+    data: Summary,
+    earlier: list[Outcome],
+    live_version: int | None,
+) -> str:
+    sections = {name: _SECTIONS[name] for name in ("data", "trend")}
+    facts = {"data": data, "model": config.model, "live_version": live_version}
+    return _page(config, outcome, earlier, sections=sections, **facts)
+
+
+def _page(config: Config, outcome: Outcome, earlier: list[Outcome], **facts: object) -> str:
     environment = Environment(
         loader=PackageLoader("pipeline.components.report"),
         autoescape=True,
@@ -28,19 +68,12 @@ def render(contents: Contents) -> str:
         thousands=formats.count,
         share=formats.share,
         duration=formats.duration,
-        moment=partial(formats.moment, zone=contents.config.data.time_zone),
+        moment=partial(formats.moment, zone=config.data.time_zone),
     )
     environment.globals.update(charts=charts, Z_95=Z_95, UNDEFINED=formats.UNDEFINED)
-    evaluation = contents.evaluation
-    return environment.get_template("page.html").render(
-        dict(contents),
-        overall=evaluation.overall,
-        # The gate compares the two models only on impressions that neither was trained on.
-        unseen=next((s for s in evaluation.slices if (s.name, s.value) == UNSEEN), None),
-        slices=_slices_by_name(evaluation),
-        gauc_range=_gauc_range(evaluation),
-        runs=[*contents.earlier, contents.outcome][-_RUNS_IN_TREND:],
-    )
+    runs = [*earlier, outcome][-_RUNS_IN_TREND:]
+    template = environment.get_template("page.html")
+    return template.render(facts, config=config, outcome=outcome, earlier=earlier, runs=runs)
 
 
 def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:

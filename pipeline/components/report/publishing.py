@@ -7,37 +7,36 @@ from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
-from tfx.dsl.io import fileio
-
 from pipeline.components.report.outcome import OUTCOME_FILE, Outcome
+from pipeline.storage import replace_file, write_file
 
 PAGE_FILE = "report.html"
 log = logging.getLogger(__name__)
 
 
-def publish(outcome: Outcome, draw: Callable[[], str], folder: Path, artifact_uri: str) -> None:
-    """Writes both into the reports folder and into the artifact."""
+def publish(
+    outcome: Outcome, draw: Callable[[], str], folder: Path, artifact_uri: str | None = None
+) -> Outcome:
+    """Writes both into the reports folder and into the artifact. The result names the page."""
     finished = datetime.fromtimestamp(outcome.finished / 1000, UTC)
     page = folder / f"{finished:%Y-%m-%dT%H%M%S}.html"
 
     def write(text: str, file: Path, name_in_artifact: str) -> None:
-        with fileio.open(f"{artifact_uri}/{name_in_artifact}", "wb") as copy:
-            copy.write(text.encode())
-        partial = file.with_suffix(".partial")
-        partial.write_text(text, "utf-8")
-        partial.replace(file)
+        if artifact_uri:
+            write_file(artifact_uri, name_in_artifact, text.encode())
+        replace_file(file, text)
 
-    def record(outcome: Outcome) -> None:
+    def record(outcome: Outcome) -> Outcome:
         write(outcome.model_dump_json(indent=1), page.with_suffix(".json"), OUTCOME_FILE)
+        return outcome
 
-    folder.mkdir(parents=True, exist_ok=True)
     record(outcome)  # first, in case the process dies while it draws
     try:
         write(_drawn_or_plain(outcome, draw), page, PAGE_FILE)
     except OSError as error:
         log.warning("The report could not be written: %s.", error)
-    else:
-        record(outcome.model_copy(update={"report": str(page)}))
+        return outcome
+    return record(outcome.model_copy(update={"report": str(page)}))
 
 
 def _drawn_or_plain(outcome: Outcome, draw: Callable[[], str]) -> str:

@@ -9,12 +9,11 @@ from tfx.orchestration.metadata import Metadata
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from pipeline.components import lineage
-from pipeline.components.report.outcome import OUTCOME_FILE, Outcome
+from pipeline.components.report.outcome import Outcome, read_outcome
 from pipeline.components.versions import Version
 from pipeline.definition import Start, build_pipeline
 from pipeline.errors import DinflowError
 from pipeline.runners.kubeflow.run_record import RunRecord, log_file, unfinished_runs
-from pipeline.storage import read_file
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +35,9 @@ def launch(record: RunRecord, name: str, live: Version | None) -> Outcome | None
     log.info("%s: %s", name, "reused" if steps[name].cached else f"{steps[name].seconds:.1f} s")
     if name != names[-1]:
         return None
-    outcome = Outcome.model_validate_json(read_file(steps[name].outputs["report"], OUTCOME_FILE))
+    outcome = read_outcome(steps[name].outputs["report"], lineage.seconds(steps))
     lineage.prune_artifacts(config, unfinished_runs(config))
-    return outcome.model_copy(update={"seconds": {n: step.seconds for n, step in steps.items()}})
+    return outcome
 
 
 def _launch_node(pipeline: tfx.dsl.Pipeline, name: str, run_id: str) -> None:

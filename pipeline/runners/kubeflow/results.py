@@ -10,7 +10,7 @@ from pipeline.runners.kubeflow.run_record import RunRecord
 _FIGURES = {"impressions", "auc", "gauc", "gauc_coverage", "logloss", "calibration"}
 
 
-def read_outcome(records: str, run_id: str) -> Outcome:
+def final_outcome(records: str, run_id: str) -> Outcome:
     if outcome := RunRecord.read(records, run_id).outcome:
         return outcome
     raise DinflowError(f"Run {run_id} has no outcome, because its Report task did not finish.")

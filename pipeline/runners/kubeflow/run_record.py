@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pipeline.components.report.outcome import Outcome
 from pipeline.config import Config
 from pipeline.errors import DinflowError
+from pipeline.storage import replace_file
 
 _DAY = 86_400
 _ABANDONED_AFTER = 2 * _DAY  # with no task ending
@@ -33,11 +34,7 @@ class RunRecord(BaseModel):
         return cls.model_validate_json(_file(folder, run_id).read_bytes())
 
     def write(self) -> None:
-        file = _file(records_dir(self.config), self.run_id)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        partial = file.with_suffix(".partial")
-        partial.write_text(self.model_dump_json(indent=1), "utf-8")
-        partial.replace(file)
+        replace_file(_file(records_dir(self.config), self.run_id), self.model_dump_json(indent=1))
 
 
 def records_dir(config: Config) -> Path:

@@ -25,9 +25,9 @@ def component(records: str, run_id: str, name: str) -> None:
 
 
 def results(records: str, run_id: str, metrics: Output[Metrics], report: Output[HTML]) -> None:
-    from pipeline.runners.kubeflow.results import figures, page, read_outcome
+    from pipeline.runners.kubeflow.results import figures, final_outcome, page
 
-    outcome = read_outcome(records, run_id)
+    outcome = final_outcome(records, run_id)
     for name, value in figures(outcome).items():
         metrics.log_metric(name, value)
     with open(report.path, "wb") as file:
@@ -39,9 +39,9 @@ def verdict(records: str, run_id: str) -> None:
     import sys
 
     from pipeline.errors import GateRefusal
-    from pipeline.runners.kubeflow.results import headline, read_outcome
+    from pipeline.runners.kubeflow.results import final_outcome, headline
 
-    outcome = read_outcome(records, run_id)
+    outcome = final_outcome(records, run_id)
     print(headline(outcome))
     if outcome.status == "rejected":
         sys.exit(GateRefusal.exit_status)

@@ -7,12 +7,11 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from pipeline.config import Config
-from pipeline.manifest import EXTRAS
 from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.served_model import ServedModel
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.training_data import TrainingData
-from serving.saved_model import WARMUP_FILE
+from serving.versions import EXTRAS, WARMUP_FILE
 
 _WARM_UPS = [  # signature, events, candidates
     ("serving_default", 0, 1),

@@ -1,7 +1,7 @@
 """Cuts one split of a partition into blocks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import polars as pl
@@ -95,7 +95,7 @@ def block_batches(
         per_shown |= {f"context/{n}": shown[column_of(n)] for n in config.features_of("context")}
         groups = [
             (per_user, each),
-            ({"clock": pl.Series(np.tile([clock.step, clock.phase], len(users)))}, 2 * each),
+            ({"clock": pl.Series(np.tile(astuple(clock), len(users)))}, 3 * each),
             (per_event, carried_at - carried_at[0]),
             (per_shown, shown_at - shown_at[0]),
         ]

@@ -1,0 +1,12 @@
+"""Frames travel between Beam's workers as compressed Arrow."""
+
+import polars as pl
+
+
+def pack(frame: pl.DataFrame) -> bytes:
+    oldest = pl.CompatLevel.oldest()
+    return frame.write_ipc_stream(None, compression="zstd", compat_level=oldest).getvalue()
+
+
+def unpack(data: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(data)

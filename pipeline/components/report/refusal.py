@@ -1,0 +1,23 @@
+"""The report of a run that the data gate stopped: its verdict, its data and the earlier runs."""
+
+from pipeline.components import lineage, versions
+from pipeline.components.ingestion.summary import Summary
+from pipeline.components.report.outcome import Outcome, earlier_outcomes, reports_dir
+from pipeline.components.report.publishing import publish
+from pipeline.config import Config
+
+
+def report_refusal(config: Config, reason: str) -> Outcome:
+    [steps] = lineage.recent_runs(config, 1)
+    earlier, live = earlier_outcomes(config), versions.live_version(config)
+    outcome = Outcome(
+        status="rejected", reason=reason, finished=versions.now(), seconds=lineage.seconds(steps)
+    )
+
+    def draw() -> str:
+        from pipeline.components.report.page import render_refusal
+
+        data = Summary.read(steps["ClickLogExampleGen"].outputs["summary"])
+        return render_refusal(config, outcome, data, earlier, live.number if live else None)
+
+    return publish(outcome, draw, reports_dir(config))
