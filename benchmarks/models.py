@@ -1,5 +1,7 @@
 """Training and ranking speed against the peers, and the cost of large embedding tables."""
 
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.harness import Setup, bench_for, print_table
-from benchmarks.logs import reference_request, write_reference_log
+from benchmarks.logs import write_reference_log
 from benchmarks.peers.arrays import write_arrays
-from benchmarks.peers.timing import CANDIDATES, median_milliseconds, rows_per_second
+from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
 from pipeline.runners.comparison import Bench
 from pipeline.trainer.calibration import Calibration
@@ -21,7 +23,6 @@ from pipeline.trainer.learner import Learner
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN
 from serving.memory import keeping_all_freed_memory
-from serving.saved_model import LoadedModel
 
 _PEERS = {"din": ("deepctr", "fuxictr"), "dsin": ("deepctr",)}
 _MATCHED = {
@@ -80,11 +81,9 @@ def training_speed(config: Config, data: TrainingData, learner: Learner) -> floa
 
 def _ranking_ms(config: Config, bench: Bench, learner: Learner) -> float:
     fitted = Fitted(learner.state(), Calibration(), [], None)
-    request = reference_request(CANDIDATES)
     with tempfile.TemporaryDirectory() as folder:
-        export_model(config, bench.data, fitted, Path(folder))
-        with LoadedModel(folder) as model:
-            return median_milliseconds(lambda: model.run("serving_default", request))
+        export_model(config, bench.data, fitted, Path(folder, "1"))
+        return float(subprocess.check_output([sys.executable, "-m", "benchmarks.ranking", folder]))
 
 
 def tables(setup: Setup) -> None:

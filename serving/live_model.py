@@ -100,7 +100,8 @@ class LiveModel:
         self._mark(version, Status.LOADING)
         model = None
         try:
-            model = LoadedModel(path)
+            # Waking other threads for one of a ranking's ops costs about what they save.
+            model = LoadedModel(path, threads_per_op=1)
             model.prepare(DEFAULT_SIGNATURE)
             model.warm_up()
         except Exception as error:  # A damaged folder can fail in any layer of TensorFlow.

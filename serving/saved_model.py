@@ -25,10 +25,13 @@ _Call = tuple[Callable[..., list[np.ndarray]], list[str], list[str]]
 class LoadedModel:
     """One version, on the CPU. `run` may be called from many threads."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, threads_per_op: int = 0) -> None:
+        """By default an op uses every core. The first session of a process settles that for all."""
         keep_freed_memory()
         self.path = Path(path)
-        config = config_pb2.ConfigProto(device_count={"GPU": 0})
+        config = config_pb2.ConfigProto(
+            device_count={"GPU": 0}, intra_op_parallelism_threads=threads_per_op
+        )
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         self._calls: dict[str, _Call] = {}
         try:
@@ -63,8 +66,6 @@ class LoadedModel:
         options = config_pb2.CallableOptions(
             feed=[definition.inputs[name].name for name in inputs],
             fetch=[definition.outputs[name].name for name in outputs],
-            # Handing a ranking's many tiny ops to a pool costs more than running them here.
-            run_options=config_pb2.RunOptions(inter_op_thread_pool=-1),
         )
         # The public `make_callable` falls back to `Session.run` whenever there are inputs.
         call = self._session._make_callable_from_options(options)

@@ -1,9 +1,6 @@
 """Registers the commands, and turns failures into messages and exit statuses."""
 
 import errno
-import os
-import sys
-from contextlib import suppress
 
 import typer
 
@@ -33,21 +30,12 @@ for command in (
 app.add_typer(kubeflow.app, name="kubeflow")
 
 
-def main() -> None:
-    status = _exit_status()
-    with suppress(OSError):
-        sys.stdout.flush()
-    # TensorFlow and Beam take seconds to shut down, and print while they do.
-    os._exit(status)
-
-
-def _exit_status() -> int:
+def exit_status() -> int:
+    """Runs the command that the arguments name."""
     try:
         app()
     except SystemExit as exit:
         return int(exit.code or 0)
-    except KeyboardInterrupt:
-        return 130
     except DinflowError as error:
         progress_console.print(str(error), style="red")
         return error.exit_status

@@ -42,7 +42,7 @@ class TfxFiles(TensorflowFilesystem):
     SUPPORTED_SCHEMES = ["file://"]
 
 filesystem_registry.DEFAULT_FILESYSTEM_REGISTRY.register(TfxFiles, priority=0)
-from pipeline.cli.app import main
+from pipeline.cli.__main__ import main
 main()
 """
 

@@ -20,7 +20,7 @@ if jar := os.environ.get("FLINK_JOB_SERVER_JAR"):
     FLINK.append(f"--flink_job_server_jar={jar}")
 # Cuts the small log into as many pieces as a large one, so that both workers get some.
 DINFLOW = """
-from pipeline.cli.app import main
+from pipeline.cli.__main__ import main
 from pipeline.components.evaluation import extraction
 from pipeline.components.ingestion import probe
 probe._PARTITION_BYTES, extraction._IMPRESSIONS_PER_GROUP = 300_000, 1000

@@ -101,5 +101,13 @@ def _backward(
     return ds, _mean(d_alpha, real) * ops.sum(real)
 
 
+class PRelu(keras.layers.PReLU):
+    """The same function, in ops that TensorFlow runs faster on a CPU."""
+
+    def call(self, s: Tensor) -> Tensor:
+        positive = ops.relu(s)
+        return positive + self.alpha * (s - positive)
+
+
 def make_activation(name: str) -> keras.layers.Layer:
-    return {"relu": keras.layers.ReLU, "prelu": keras.layers.PReLU, "dice": Dice}[name]()
+    return {"relu": keras.layers.ReLU, "prelu": PRelu, "dice": Dice}[name]()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 
 _LARGEST_NUMBER = 5.0  # standard deviations
 
@@ -19,7 +20,7 @@ def field_vectors(fields: Mapping[str, Tensor], tables: Mapping[str, Tensor]) ->
 
 def embed(ids: Tensor, table: Tensor) -> Tensor:
     """Looks up [rows], or averages [rows, values] over the ids that are not 0, the padding."""
-    vectors = ops.take(table, ids, axis=0)
+    vectors = gather(table, ids)
     if len(ids.shape) == 1:
         return vectors
     real = ops.cast(ids > 0, vectors.dtype)

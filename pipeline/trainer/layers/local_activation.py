@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.mlp import Mlp
 
 
@@ -37,14 +38,14 @@ class LocalActivation(keras.layers.Layer):
 
         Returns each pair's weight, [pairs], and its event, [pairs, width].
         """
-        paired_events = ops.take(events, pair_event, axis=0)
-        products = ops.take(queries, pair_query, axis=0) * paired_events
+        paired_events = gather(events, pair_event)
+        products = gather(queries, pair_query) * paired_events
 
         def first_layer(kernel: Tensor, bias: Tensor) -> Tensor:
             for_query, for_event, for_product = _factored(kernel)
             return (
-                ops.take(ops.matmul(queries, for_query) + bias, pair_query, axis=0)
-                + ops.take(ops.matmul(events, for_event), pair_event, axis=0)
+                gather(ops.matmul(queries, for_query) + bias, pair_query)
+                + gather(ops.matmul(events, for_event), pair_event)
                 + self.mlp.multiply(products, for_product)
             )
 
@@ -53,9 +54,16 @@ class LocalActivation(keras.layers.Layer):
     def all_pairs(self, queries: Tensor, events: Tensor) -> Tensor:
         """[rows, queries, width] and [rows, events, width] -> [rows, queries, events].
 
-        Given an event, the first layer is affine in the query. So it is one product for a row.
+        Each half of the events is a branch of the graph, which a server runs on a core of its own.
         """
-        rows, count, _ = ops.shape(queries)
+        with_one = ops.concatenate([queries, ops.ones_like(queries[..., :1])], axis=2)
+        middle = ops.shape(events)[1] // 2
+        halves = (events[:, :middle], events[:, middle:])
+        return ops.concatenate([self._branch(with_one, half) for half in halves], axis=2)
+
+    def _branch(self, with_one: Tensor, events: Tensor) -> Tensor:
+        """Given an event, the first layer is affine in the query. So it is one product a row."""
+        rows, count, _ = ops.shape(with_one)
         length, width = ops.shape(events)[1], events.shape[-1]
 
         def first_layer(kernel: Tensor, bias: Tensor) -> Tensor:
@@ -65,7 +73,6 @@ class LocalActivation(keras.layers.Layer):
             offsets = (ops.matmul(events, for_event) + bias)[:, None]
             affine = ops.concatenate([slopes, offsets], axis=1)
             affine = ops.reshape(affine, (rows, width + 1, length * bias.shape[0]))
-            with_one = ops.concatenate([queries, ops.ones_like(queries[..., :1])], axis=2)
             return ops.reshape(ops.matmul(with_one, affine), (-1, bias.shape[0]))
 
         return ops.reshape(self.mlp.after(first_layer), (rows, count, length))

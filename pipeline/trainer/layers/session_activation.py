@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.softmax import masked_softmax
 
@@ -43,6 +44,6 @@ class SessionActivation(keras.layers.Layer):
             logits = ops.reshape(logits, (-1, sessions))
             own = ops.reshape(own, (-1, sessions, width))
         else:
-            own = ops.take(interests, history, axis=0)
+            own = gather(interests, history)
             logits = ops.sum(own * ops.matmul(queries, ops.transpose(self.kernel))[:, None], -1)
         return masked_softmax(logits, real), own

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 
 
 class BiasEncoding(keras.layers.Layer):
@@ -25,7 +26,7 @@ class BiasEncoding(keras.layers.Layer):
 
     def call(self, events: Tensor, session: Tensor, position: Tensor) -> Tensor:
         """Takes [events, width], and each event's `k` and `t`."""
-        bias = ops.take(self.session_bias, session, 0) + ops.take(self.position_bias, position, 0)
+        bias = gather(self.session_bias, session) + gather(self.position_bias, position)
         return events + bias + self.channel_bias
 
 
@@ -42,4 +43,4 @@ class PositionEncoding(keras.layers.Layer):
         self.waves = np.where(channel % 2, np.cos(angle), np.sin(angle)).astype("float32")
 
     def call(self, events: Tensor, session: Tensor, position: Tensor) -> Tensor:
-        return events + ops.take(ops.cast(self.waves, events.dtype), position, axis=0)
+        return events + gather(ops.cast(self.waves, events.dtype), position)

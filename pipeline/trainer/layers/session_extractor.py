@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.softmax import FAR_BELOW
 
 _INITIAL_SCALE = 0.15  # near the embeddings', or interests would drown the other inputs
@@ -57,7 +58,7 @@ class SessionExtractor(keras.layers.Layer):
         depth = self.width // self.heads
 
         def by_head(rows: Tensor) -> Tensor:
-            padded = ops.take(ops.reshape(rows, (-1, self.heads, depth)), grid.event, axis=0)
+            padded = gather(ops.reshape(rows, (-1, self.heads, depth)), grid.event)
             return ops.transpose(padded, (0, 2, 1, 3))
 
         values = self.value(events)
@@ -66,4 +67,4 @@ class SessionExtractor(keras.layers.Layer):
         hidden = ops.cast(ops.logical_not(grid.real), logits.dtype) * FAR_BELOW
         attended = ops.matmul(ops.softmax(logits + hidden[:, None, None, :]), by_head(values))
         cells = ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, self.width))
-        return ops.take(ops.concatenate([cells, values]), grid.cell, axis=0)
+        return gather(ops.concatenate([cells, values]), grid.cell)

@@ -3,6 +3,7 @@
 from keras import ops
 
 from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.gather import gather
 
 FAR_BELOW = -1e4  # its exponential is exactly zero
 
@@ -15,5 +16,5 @@ def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
 def segment_softmax(logits: Tensor, segment: Tensor, segments: Tensor) -> Tensor:
     """Over the rows that share a segment number."""
     top = ops.stop_gradient(ops.segment_max(logits, segment, segments))
-    weights = ops.exp(logits - ops.take(top, segment, axis=0))
-    return weights / ops.take(ops.segment_sum(weights, segment, segments), segment, axis=0)
+    weights = ops.exp(logits - gather(top, segment))
+    return weights / gather(ops.segment_sum(weights, segment, segments), segment)

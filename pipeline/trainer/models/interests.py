@@ -13,6 +13,7 @@ from pipeline.config.model import Model
 from pipeline.trainer.layers.activations import Tensor
 from pipeline.trainer.layers.age_gain import AgeGain
 from pipeline.trainer.layers.bi_lstm import BiLstm
+from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.session_activation import SessionActivation
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
@@ -46,14 +47,14 @@ class PooledInterest(Interest):
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         weights = ops.ones_like(events[:, 0])
         if self.settings.pooling == "mean":
-            weights /= ops.cast(ops.take(batch.history_length, batch.event_history), events.dtype)
+            weights /= ops.cast(gather(batch.history_length, batch.event_history), events.dtype)
         histories = ops.shape(batch.history_length)[0]
         pooled = ops.segment_sum(events * weights[:, None], batch.event_history, histories)
         attention = {}
         if isinstance(batch.layout, Rows):
-            by_history = ops.take(ops.pad(weights, [[0, 1]]), batch.layout.event)
-            attention["attention"] = ops.take(by_history, batch.history, axis=0)
-        return [ops.take(pooled, batch.history, axis=0)], attention
+            by_history = gather(ops.pad(weights, [[0, 1]]), batch.layout.event)
+            attention["attention"] = gather(by_history, batch.history)
+        return [gather(pooled, batch.history)], attention
 
 
 class DinInterest(Interest):
@@ -84,7 +85,7 @@ class DinInterest(Interest):
         return [interest], {}
 
     def _by_row(self, candidates: Tensor, events: Tensor, rows: Rows) -> Interests:
-        padded = ops.take(ops.pad(events, [[0, 1], [0, 0]]), rows.event, axis=0)
+        padded = gather(ops.pad(events, [[0, 1], [0, 0]]), rows.event)
         histories, longest = ops.shape(rows.event)
         each = ops.shape(candidates)[0] // ops.maximum(histories, 1)
         weights = self.unit.all_pairs(
@@ -123,7 +124,7 @@ class DsinInterest(Interest):
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         layout, slots = batch.layout, self.settings.sessions
         assert isinstance(layout, SessionLayout)
-        place = ops.take(layout.slot % slots, layout.event_session)
+        place = gather(layout.slot % slots, layout.event_session)
         encoded = self.encoding(events, place, layout.event_position)
         sessions = self.extractor(encoded, layout.event_session, layout.lengths, layout.grid)
         slotted = ops.segment_sum(sessions, layout.slot, ops.shape(layout.real_sessions)[0] * slots)
@@ -131,7 +132,7 @@ class DsinInterest(Interest):
         for lstm in self.lstms:
             evolved = lstm(evolved, layout.real_sessions)
 
-        real = ops.take(layout.real_sessions, batch.history, axis=0)
+        real = gather(layout.real_sessions, batch.history)
         interests, attention = [], {}
         named = {"attention": states, "evolved_attention": evolved}
         for name, unit, gain in zip(named, self.units, self.gains, strict=False):

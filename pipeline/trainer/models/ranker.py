@@ -9,6 +9,7 @@ from keras import ops
 from pipeline.config import Config
 from pipeline.trainer.layers.activations import Tensor
 from pipeline.trainer.layers.fields import field_vectors
+from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.mlp import Mlp
 from pipeline.trainer.models.batch import Batch, Prediction
 from pipeline.trainer.models.interests import DinInterest, DsinInterest, PooledInterest
@@ -48,14 +49,12 @@ class Ranker(keras.Model):
         self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False
     ) -> Prediction:
         items = ops.concatenate(field_vectors(batch.item_fields, tables), axis=1)
-        candidates = ops.take(items, batch.candidate, axis=0)
-        events = sum(
-            field_vectors(batch.event_fields, tables), ops.take(items, batch.event_item, axis=0)
-        )
+        candidates = gather(items, batch.candidate)
+        events = sum(field_vectors(batch.event_fields, tables), gather(items, batch.event_item))
         parts = [candidates, *field_vectors(batch.impression_fields, tables)]
         if batch.user_fields:
             users = ops.concatenate(field_vectors(batch.user_fields, tables), axis=1)
-            parts.append(ops.take(users, batch.history, axis=0))
+            parts.append(gather(users, batch.history))
         interests, attention = self.interest(candidates, events, batch, training=training)
         parts += interests
         if self.settings.match:
