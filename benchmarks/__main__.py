@@ -17,7 +17,7 @@ SPEED = {
     "scale": "commands",
     "grpc": "commands",
 }
-QUALITY = dict.fromkeys(("quality", "race", "ablation"), "quality")
+QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality") | {"ablation": "ablation"}
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -19,6 +19,8 @@ from pipeline.runners.local import prepared
 
 if TYPE_CHECKING:
     from pipeline.runners.comparison import Bench
+    from pipeline.trainer.fit import Fitted
+    from pipeline.trainer.training_data import TrainingData
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ def bench_for(config: Config) -> "Bench":
         from pipeline.runners.comparison import Bench
 
         return Bench(config, steps)
+
+
+def untrained(config: Config, data: "TrainingData") -> "Fitted":
+    """For timing, where the weights do not matter."""
+    from pipeline.trainer.calibration import Calibration
+    from pipeline.trainer.fit import Fitted, new_learner
+
+    return Fitted(new_learner(config, data).state(), Calibration(), [], None)
 
 
 @dataclass(frozen=True)

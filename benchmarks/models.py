@@ -10,16 +10,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import write_reference_log
 from benchmarks.peers.arrays import write_arrays
 from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
 from pipeline.runners.comparison import Bench
-from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.export.saving import export_model
-from pipeline.trainer.fit import Fitted, Schedule, new_learner, training_steps
-from pipeline.trainer.learner import Learner
+from pipeline.trainer.fit import Schedule, new_learner, training_steps
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN
 from serving.memory import keeping_all_freed_memory
@@ -47,16 +45,14 @@ def _model_rows(setup: Setup) -> Iterator[list[str]]:
             file = setup.folder / "arrays.npz"
             write_arrays(default, bench.data, bench.data.train, file)
             peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
-            learners = [new_learner(config, bench.data) for config in configs]
-            trained = list(zip(configs, learners, strict=True))
 
             theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
-            ours = [training_speed(config, bench.data, learner) for config, learner in trained]
+            ours = [training_speed(config, bench.data) for config in configs]
             ratios = [speed / max(theirs.values()) for speed in ours]
             yield _row(f"{kind.upper()} training, {name}", theirs, ours, ratios, ",.0f")
             if per_user > 1:
                 theirs = {peer: figures["ranking_ms"] for peer, figures in peers.items()}
-                ours = [_ranking_ms(config, bench, learner) for config, learner in trained]
+                ours = [_ranking_ms(config, bench) for config in configs]
                 ratios = [min(theirs.values()) / time for time in ours]
                 yield _row(f"{kind.upper()} ranking", theirs, ours, ratios, ".2f")
 
@@ -72,17 +68,17 @@ def _row(
 
 
 @keeping_all_freed_memory()
-def training_speed(config: Config, data: TrainingData, learner: Learner) -> float:
+def training_speed(config: Config, data: TrainingData) -> float:
     """The steps of `dinflow run`, input pipeline included, once tracing and compiling are over."""
     config = config.changed({"training.epochs": 1000})
-    steps = training_steps(config, data, learner, Schedule(config, data.train, -1, 1), 0.01)
+    schedule = Schedule(config, data.train, -1, 1)
+    steps = training_steps(config, data, new_learner(config, data), schedule, 0.01)
     return rows_per_second(lambda: next(steps), warm_up=30)
 
 
-def _ranking_ms(config: Config, bench: Bench, learner: Learner) -> float:
-    fitted = Fitted(learner.state(), Calibration(), [], None)
+def _ranking_ms(config: Config, bench: Bench) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        export_model(config, bench.data, fitted, Path(folder, "1"))
+        export_model(config, bench.data, untrained(config, bench.data), Path(folder, "1"))
         return float(subprocess.check_output([sys.executable, "-m", "benchmarks.ranking", folder]))
 
 
@@ -105,6 +101,6 @@ def tables(setup: Setup) -> None:
                 encoding=replace(data.encoding, vocabularies=vocabularies),
                 train=data.train._replace(log=data.train.log._replace(item_fields=items)),
             )
-            speeds.append(training_speed(config, resized, new_learner(config, resized)))
+            speeds.append(training_speed(config, resized))
         rows.append([kind.upper(), *(f"{s:,.0f}" for s in speeds), f"{speeds[0] / speeds[1]:.2f}x"])
     print_table("Training, rows/s", ["Model", "10,000 rows", "10M rows", "Step time"], rows)

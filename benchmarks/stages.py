@@ -12,7 +12,7 @@ import pyarrow as pa
 import tensorflow_model_analysis as tfma
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import write_reference_log
 from benchmarks.plain_tfx import run_plain_tfx, write_ready_records
 from pipeline.components.evaluation.analysis import analyse
@@ -24,9 +24,7 @@ from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
 from pipeline.records import TEST
 from pipeline.runners.local import prepared
-from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.export.saving import export_model
-from pipeline.trainer.fit import Fitted, new_learner
 from serving.saved_model import LoadedModel
 
 
@@ -60,7 +58,7 @@ def evaluation(setup: Setup) -> None:
         config = write_reference_log(setup.folder / f"{users * 40}-40", users * 40)
         config = config.changed({"data.split.test": 1 / 6})
         bench = bench_for(config)
-        fitted = Fitted(new_learner(config, bench.data).state(), Calibration(), [], None)
+        fitted = untrained(config, bench.data)
         with tempfile.TemporaryDirectory() as scratch:
             export_model(config, bench.data, fitted, Path(scratch, "model"))
             models = {CANDIDATE: f"{scratch}/model"}

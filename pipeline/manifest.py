@@ -27,7 +27,7 @@ class Check(BaseModel):
 
     def __str__(self) -> str:
         gauc = f"{self.gauc:.4f}" if self.gauc is not None else "undefined"
-        return f"epoch {self.epoch:.1f}: validation GAUC {gauc}, log loss {self.logloss:.4f}"
+        return f"epoch {self.epoch:g}: validation GAUC {gauc}, log loss {self.logloss:.4f}"
 
 
 class Manifest(BaseModel):

@@ -13,7 +13,7 @@ from pipeline.trainer.models.batch import Batch
 from pipeline.trainer.training_data import Split, TrainingData
 
 
-def write_arrays(config: Config, data: TrainingData, split: Split, file: Path) -> None:
+def write_arrays(config: Config, data: TrainingData, split: Split, file: str | Path) -> None:
     """A multi-valued feature is cut to its first value, as the peers' histories take no lists."""
     parts = defaultdict(list)
     for chosen in in_order(len(split.label), 50_000):

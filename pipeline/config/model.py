@@ -38,7 +38,7 @@ class Model(Section):
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout after each layer of the final MLP."""
     event_age: bool = True
-    """DIN and DSIN: scales each attention weight by a learned factor for the event's age."""
+    """DIN and DSIN: lets attention depend on how long ago each event or session was."""
     match: bool = True
     """Also gives the final MLP the product of each interest and the candidate."""
     history_length: int = Field(50, ge=1, le=5000)
@@ -79,18 +79,22 @@ class Training(Section):
 
     epochs: int = Field(10, ge=1)
     """The most passes over the training split."""
-    patience: int = Field(3, ge=1)
-    """Stops after this many validation checks with no gain."""
+    patience: int = Field(1, ge=1)
+    """Stops after this many epochs with no gain on the validation split."""
     batch_size: int | None = Field(None, ge=2)
     """Impressions in a batch. By default it grows with the training split."""
     learning_rate: float = Field(0.0015, gt=0)
     """Adam's rate, for the dense weights."""
     embedding_learning_rate: float = Field(0.1, gt=0)
-    """Adagrad's rate, for the embedding rows."""
+    """Adagrad's rate, for the embeddings of ids. Categories learn four times as fast."""
     regularization: float = Field(0.0, ge=0)
     """The lambda of mini-batch-aware regularisation."""
     id_dropout: float = Field(0.1, ge=0, lt=1)
-    """How often a user or item id is replaced by unknown, which trains the unknown rows."""
+    """How often an id is replaced by unknown, which trains the unknown rows."""
+    id_memory: float = Field(0.3, ge=0, le=1)
+    """The share of what the ids' embeddings have learned that each further epoch starts with."""
+    newest_last: bool = True
+    """Shuffles each epoch so that it leans from older to newer impressions."""
     weight_averaging: bool = True
     """Validates and exports a moving average of the dense weights."""
     keep_negatives: float = Field(1.0, gt=0, le=1)

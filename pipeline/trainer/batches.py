@@ -1,6 +1,6 @@
 """Which impressions go into each training batch, and the embedding rows that it needs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from pipeline.transform.values import PADDING, UNKNOWN
 GROUP_SIZE = 16
 _SIZES_PER_OCTAVE = 8
 FIELD_GROUPS = ("item_fields", "user_fields", "event_fields", "impression_fields")
-_OTHER_DROPOUT = 0.1  # of the id dropout, for features: enough to train their unknown rows
 
 
 class Example(NamedTuple):
@@ -28,14 +27,23 @@ class Example(NamedTuple):
 
 
 def shuffled_by_history(
-    impressions: np.ndarray, history_key: np.ndarray, random: np.random.Generator
+    impressions: np.ndarray,
+    history_key: np.ndarray,
+    random: np.random.Generator,
+    time: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Shuffles small groups of the `impressions` (ascending) that share a history."""
+    """Shuffles small groups of the `impressions` (ascending) that share a history.
+
+    Given their `time`, older groups tend to come first, so that an epoch ends near the present.
+    """
     key, position = history_key[impressions], np.arange(len(impressions))
     starts_history = np.r_[True, key[1:] != key[:-1]]
     place = position - np.maximum.accumulate(position * starts_history)
     first = np.flatnonzero(place % GROUP_SIZE == 0)
-    order = random.permutation(len(first))
+    turn = random.random(len(first))
+    if time is not None:
+        turn[np.argsort(time[impressions[first]], kind="stable")] += np.linspace(0, 1, len(first))
+    order = np.argsort(turn)
     sizes = np.diff(first, append=len(impressions))[order]
     return impressions[np.repeat(first[order] - (np.cumsum(sizes) - sizes), sizes) + position]
 
@@ -44,10 +52,13 @@ def examples(
     config: Config,
     split: Split,
     batches: Callable[[], Iterable[np.ndarray]],
-    id_dropout: float = 0.0,
+    dropout: Mapping[str, float] | None = None,
     few_shapes: bool = False,
 ) -> tf.data.Dataset:
-    """One `Example` for each array of impression indices, prepared ahead on the CPU."""
+    """One `Example` for each array of impression indices, prepared ahead on the CPU.
+
+    `dropout` is how often each field's value is replaced by unknown.
+    """
     with tf.device("CPU"):
         labels = tf.constant(split.label)
 
@@ -59,9 +70,8 @@ def examples(
         groups: dict[str, Any] = {group: dict(getattr(batch, group)) for group in FIELD_GROUPS}
         for number, (fields, name) in enumerate(_categorical(groups.values())):
             ids = fields[name]
-            if id_dropout:
-                rate = id_dropout * (1 if name in ("user", "item") else _OTHER_DROPOUT)
-                ids = _forget(ids, rate, tf.stack([step, config.seed * 1000 + number]))
+            if dropout:
+                ids = _forget(ids, dropout[name], tf.stack([step, config.seed * 1000 + number]))
             # Padding stays row 0.
             rows[name], local = tf.unique(tf.pad(tf.reshape(ids, [-1]), [[1, 0]]))
             fields[name] = tf.reshape(local[1:], tf.shape(ids))
@@ -72,7 +82,7 @@ def examples(
     indices = tf.data.Dataset.from_generator(
         batches, output_signature=tf.TensorSpec([None], "int32")
     )
-    return indices.enumerate().map(prepare).prefetch(2)
+    return indices.enumerate().map(tf.autograph.experimental.do_not_convert(prepare)).prefetch(2)
 
 
 def _rounded_up(pairs: Pairs) -> Pairs:

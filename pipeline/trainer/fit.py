@@ -24,8 +24,9 @@ from pipeline.trainer.training_data import Split, TrainingData
 from serving.memory import keeping_all_freed_memory
 
 log = logging.getLogger(__name__)
-_CHECKS_PER_EPOCH = 3
-_FEWEST_STEPS_PER_CHECK = 50
+_SMALLEST_GAIN = 3e-4  # that is worth another epoch
+_AVERAGED_SHARE, _AVERAGED_STEPS = 1 / 3, 50  # of an epoch, and at least
+_CATEGORY_DROPOUT = 0.1  # of the id dropout: enough to train their unknown rows
 _VALIDATION_BATCH = 2048
 _BATCH_WORTH_COMPILING = 1000
 
@@ -50,6 +51,7 @@ class Schedule:
     def __init__(self, config: Config, split: Split, after: int, devices: int) -> None:
         self.config, self.devices = config, devices
         self.history_key = split.log.history_key.numpy()
+        self.time = split.log.time.numpy() if config.training.newest_last else None
         wanted = split.log.time.numpy() > after
         self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
         self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
@@ -64,7 +66,7 @@ class Schedule:
             chosen = np.zeros(len(self.history_key), bool)
             chosen[self.clicks] = True
             chosen[random.choice(self.skips, self.kept_skips, replace=False, shuffle=False)] = True
-            order = shuffled_by_history(np.flatnonzero(chosen), self.history_key, random)
+            order = shuffled_by_history(np.flatnonzero(chosen), self.history_key, random, self.time)
             yield from np.array_split(order.astype(np.int32), self.steps_per_epoch * self.devices)
 
 
@@ -113,35 +115,54 @@ def training_steps(
     fused = large and on_cpu(learner.strategy)
     if fused:
         learner.fuse()
-    batches = iter(examples(config, data.train, schedule, config.training.id_dropout, fused))
+    dropout = {
+        name: config.training.id_dropout * (1 if table.holds_ids else _CATEGORY_DROPOUT)
+        for name, table in learner.tables.items()
+    }
+    batches = iter(examples(config, data.train, schedule, dropout, fused))
     rate = tf.constant(averaging, tf.float32)
     while True:
         yield float(learner.train_step(batches, rate))
 
 
-@keeping_all_freed_memory()
-def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
-    """Trains on the impressions later than `after`."""
+def epochs(
+    config: Config, data: TrainingData, learner: Learner, after: int = -1
+) -> Iterator[tuple[Check, Calibration]]:
+    """Trains for one more epoch for each result drawn from it."""
     started, settings = time.perf_counter(), config.training
     schedule = Schedule(config, data.train, after, learner.strategy.num_replicas_in_sync)
     validator = Validator(config, learner, data.validation)
-    per_epoch = schedule.steps_per_epoch
-    per_check = per_epoch / min(max(per_epoch // _FEWEST_STEPS_PER_CHECK, 1), _CHECKS_PER_EPOCH)
-    averaging = 1 / per_check if settings.weight_averaging else 1
+    steps = schedule.steps_per_epoch
+    window = max(steps * _AVERAGED_SHARE, min(steps, _AVERAGED_STEPS))
+    averaging = 1 / window if settings.weight_averaging else 1
     losses = training_steps(config, data, learner, schedule, averaging)
+    for epoch in range(1, settings.epochs + 1):
+        if epoch > 1:
+            for table in learner.tables.values():
+                table.fade(settings.id_memory)
+        loss = statistics.fmean(islice(losses, steps))
+        yield validator.check(epoch, time.perf_counter() - started, loss)
 
+
+@keeping_all_freed_memory()
+def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
+    """Trains on the impressions later than `after`, and keeps the best epoch."""
     checks: list[Check] = []
-    best, step = None, 0
-    while step < per_epoch * settings.epochs:
-        until = round((len(checks) + 1) * per_check)
-        loss = statistics.fmean(islice(losses, until - step))
-        step = until
-        check, calibration = validator.check(step / per_epoch, time.perf_counter() - started, loss)
-        checks.append(check)
+    best, idle = None, 0
+    for check, calibration in epochs(config, data, learner, after):
         log.info("  %s", check)
+        idle = 0 if _gains_on(check, checks) else idle + 1
+        checks.append(check)
         if best is None or check.merit > best.best.merit:
             best = Fitted(learner.state(), calibration, checks, check)
-        elif len(checks) - 1 - checks.index(best.best) >= settings.patience:
+        if idle >= config.training.patience:
             break
     assert best is not None
     return best
+
+
+def _gains_on(check: Check, earlier: list[Check]) -> bool:
+    """Log loss alone also counts, since noise in GAUC can hide an epoch's progress."""
+    return all(check.merit - each.merit > _SMALLEST_GAIN for each in earlier) or all(
+        each.logloss - check.logloss > _SMALLEST_GAIN for each in earlier
+    )

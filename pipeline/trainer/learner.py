@@ -9,23 +9,20 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.trainer.batches import Example
+from pipeline.trainer.embeddings import Table
 from pipeline.trainer.layers.activations import Dice
 from pipeline.trainer.layers.mlp import Mlp
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.regularizer import penalty
 
 State = dict[str, np.ndarray]
-INITIAL_ACCUMULATOR = 0.5
-# Ids start near zero, as most are rare and would keep their initial noise.
-_ID_DEVIATION, _FEATURE_DEVIATION = 0.02, 0.1
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
 
 
 class Learner:
-    """Adam trains the dense weights. Adagrad trains the embedding rows that a batch uses.
+    """Adam trains the dense weights, and each `Table` its own rows.
 
-    Both use TensorFlow's fused kernels: Keras's optimisers would touch whole tables. On several
-    devices each holds a copy of everything and applies the same summed gradients.
+    On several devices each holds a copy of everything and applies the same summed gradients.
     """
 
     def __init__(
@@ -44,14 +41,10 @@ class Learner:
             for layer in self.ranker._flatten_layers():
                 if isinstance(layer, Mlp):
                     layer.mixed_precision = config.training.mixed_precision
-            self.tables, self.accumulators = {}, {}
-            for name, width in embedding_sizes(config).items():
-                shape = (table_rows[name], width)
-                deviation = _ID_DEVIATION if name in ("user", "item") else _FEATURE_DEVIATION
-                self.tables[name] = tf.Variable(
-                    random.standard_normal(shape, np.float32) * deviation
-                )
-                self.accumulators[name] = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
+            self.tables = {
+                name: Table(name, (table_rows[name], width), random)
+                for name, width in embedding_sizes(config).items()
+            }
             self.dense = [weight.value for weight in self.ranker.trainable_weights]
             self.momenta = [tf.Variable(tf.zeros_like(weight)) for weight in self.dense]
             self.velocities = [tf.Variable(tf.zeros_like(weight)) for weight in self.dense]
@@ -96,30 +89,21 @@ class Learner:
                 gathered = replica.all_gather(gradient, axis=0)
                 gradient = tf.math.unsorted_segment_sum(gathered, place, tf.size(rows))
             # The gradient of the summed loss, so that Adagrad's start suits any batch size.
-            self._adagrad(name, rows, (gradient + self._penalty_gradient(name, rows)) * impressions)
+            gradient = (gradient + self._penalty_gradient(name, rows)) * impressions
+            self.tables[name].learn(rows, gradient, self.settings.embedding_learning_rate)
         return loss
 
     def _vectors(self, example: Example) -> dict[str, tf.Tensor]:
-        return {name: tf.gather(table, example.rows[name]) for name, table in self.tables.items()}
+        return {name: tf.gather(t.vectors, example.rows[name]) for name, t in self.tables.items()}
 
     def _penalty_gradient(self, name: str, rows: tf.Tensor) -> tf.Tensor | float:
         if not self.example_counts:
             return 0.0
-        vectors, counts = tf.gather(self.tables[name], rows), self.example_counts[name]
+        vectors, counts = tf.gather(self.tables[name].vectors, rows), self.example_counts[name]
         with tf.GradientTape() as tape:
             tape.watch(vectors)
             cost = penalty(vectors, tf.gather(counts, rows), self.settings.regularization)
         return tape.gradient(cost, vectors)
-
-    def _adagrad(self, name: str, rows: tf.Tensor, gradient: tf.Tensor) -> None:
-        tf.raw_ops.ResourceSparseApplyAdagradV2(
-            var=self.tables[name].handle,
-            accum=self.accumulators[name].handle,
-            lr=self.settings.embedding_learning_rate,
-            epsilon=_EPSILON,
-            grad=gradient,
-            indices=rows,
-        )
 
     def _adam(self, gradients: list[tf.Tensor], averaging: tf.Tensor) -> None:
         steps = self.steps + 1
@@ -155,10 +139,8 @@ class Learner:
         )
         return prediction.logit
 
-    def _variables(self) -> dict[str, Any]:
+    def _dense_variables(self) -> dict[str, Any]:
         groups: dict[str, Any] = {
-            "table": self.tables.items(),
-            "accumulator": self.accumulators.items(),
             "dense": enumerate(self.averages),
             "moving": enumerate(self.ranker.non_trainable_variables),
             "momentum": enumerate(self.momenta),
@@ -169,10 +151,19 @@ class Learner:
 
     def state(self) -> State:
         """A copy of all that is needed to export the model or to go on training it."""
-        return {name: variable.numpy() for name, variable in self._variables().items()}
+        variables = self._dense_variables()
+        for name, table in self.tables.items():
+            variables |= {f"table/{name}": table.vectors, f"accumulator/{name}": table.accumulator}
+        return {name: variable.numpy() for name, variable in variables.items()}
+
+    def fits(self, state: State) -> bool:
+        """False for the state of a release whose layers had other weights."""
+        return [w.shape for w in dense_weights(state)[0]] == [tuple(w.shape) for w in self.dense]
 
     def restore(self, state: State) -> None:
-        for name, variable in self._variables().items():
+        for name, table in self.tables.items():
+            table.start_from(state[f"table/{name}"], state[f"accumulator/{name}"])
+        for name, variable in self._dense_variables().items():
             variable.assign(state[name])
         for weight, average in zip(self.dense, self.averages, strict=True):
             weight.assign(average)

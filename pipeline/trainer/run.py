@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx.utils.io_utils import copy_dir
@@ -25,21 +24,10 @@ def run_fn(args: FnArgs) -> None:
     choices = args.hyperparameters["values"] if args.hyperparameters else {}
     tuned = config.tuning.settings(choices) if config.tuning else {}
     config = config.changed(tuned)
-    trained_until = int(np.max(data.train.log.time))
 
-    start, after, live_dir = "cold", -1, args.custom_config["live_dir"]
-    learner = new_learner(config, data)
-    if live_dir:
-        live = Manifest.read(live_dir)
-        if not warm_start.has_state(live_dir):
-            start = "cold, because the live version's training state is gone"
-        elif reason := warm_start.reason_to_start_cold(config, live, trained_until):
-            start = f"cold, because {reason}"
-        else:
-            state, scalers = warm_start.load_state(live_dir, data.encoding)
-            learner.restore(state)
-            data, after = data.with_scalers(scalers), live.trained_until
-            start = f"warm, from version {Path(live_dir).name}"
+    learner, start, after = new_learner(config, data), "cold", -1
+    if live_dir := args.custom_config["live_dir"]:
+        start, data, after = warm_start.resume(config, learner, data, live_dir)
         log.info("  Starting %s.", start)
     fitted = fit(config, data, learner, after)
     del learner
@@ -52,7 +40,7 @@ def run_fn(args: FnArgs) -> None:
             config=config,
             tuned=tuned,
             start=start,
-            trained_until=trained_until,
+            trained_until=data.trained_until,
             checks=fitted.checks,
             best=fitted.best,
         ).write(model_dir)

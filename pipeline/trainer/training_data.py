@@ -33,6 +33,10 @@ class TrainingData:
     train: Split
     validation: Split
 
+    @property
+    def trained_until(self) -> int:
+        return int(np.max(self.train.log.time))
+
     def with_scalers(self, scalers: dict[str, np.ndarray]) -> Self:
         """The same data, had Transform fitted these scalers."""
 

@@ -8,8 +8,10 @@ import numpy as np
 from pipeline.config import Config
 from pipeline.config.values import to_milliseconds
 from pipeline.manifest import Manifest
+from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
 from pipeline.trainer.encoding import Encoding, KeyIndex
-from pipeline.trainer.learner import INITIAL_ACCUMULATOR, State
+from pipeline.trainer.learner import Learner, State
+from pipeline.trainer.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
 from serving.versions import EXTRAS
 
@@ -32,8 +34,24 @@ def save_state(state: State, encoding: Encoding, model_dir: Path) -> None:
     np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
 
 
-def has_state(model_dir: str | Path) -> bool:
-    return Path(model_dir, EXTRAS, _STATE_FILE).exists()
+def resume(
+    config: Config, learner: Learner, data: TrainingData, live_dir: str
+) -> tuple[str, TrainingData, int]:
+    """Gives the learner the live state, if that is right.
+
+    Returns how training starts, its data, and the time after which impressions are new to it.
+    """
+    live = Manifest.read(live_dir)
+    if not Path(live_dir, EXTRAS, _STATE_FILE).exists():
+        return "cold, because the live version's training state is gone", data, -1
+    if reason := reason_to_start_cold(config, live, data.trained_until):
+        return f"cold, because {reason}", data, -1
+    state, scalers = load_state(live_dir, data.encoding)
+    if not learner.fits(state):
+        return "cold, because this release of dinflow has other layers", data, -1
+    learner.restore(state)
+    start = f"warm, from version {Path(live_dir).name}"
+    return start, data.with_scalers(scalers), live.trained_until
 
 
 def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:

@@ -28,7 +28,7 @@ def mlp(layer, x):
         kind = type(activation).__name__
         if kind == "Dice":
             x = dice(x, *values(activation.alpha, activation.mean, activation.variance))
-        elif kind == "PReLU":
+        elif kind == "PRelu":
             x = np.where(x > 0, x, values(activation.alpha)[0] * x)
         elif kind == "ReLU":
             x = np.maximum(x, 0)
@@ -82,3 +82,11 @@ def session_weights(unit, x, interests):
     else:
         logits = interests @ values(unit.kernel)[0] @ x
     return softmax(logits)
+
+
+def session_age(layer, weights, interests, seconds):
+    by_age, by_slot, channels = values(layer.age_logit, layer.slot_logit, layer.channel_gain)
+    bucket = np.log1p(seconds).astype(int)
+    weights = weights * np.exp(5 * (by_age[bucket] + by_slot[: len(bucket)]))
+    scaled = weights / weights.sum() * age_gain(layer.gain, seconds)
+    return scaled, interests * (1 + 5 * channels[bucket])

@@ -92,11 +92,12 @@ def test_dsin(interests, model):
         )
         for lstm in layer.lstms:
             evolved = equations.bi_lstm(lstm, evolved)
-        for got, unit, gain, values in zip(
-            output, layer.units, layer.gains, (states, evolved), strict=False
-        ):
-            weights = equations.session_weights(unit, candidate, values)
-            weights *= equations.age_gain(gain, ages[[0, *bounds]])
+        for n, (got, values) in enumerate(zip(output, (states, evolved), strict=False)):
+            weights = equations.session_weights(layer.units[n], candidate, values)
+            if layer.ages:
+                weights, values = equations.session_age(
+                    layer.ages[n], weights, values, ages[[0, *bounds]]
+                )
             assert_allclose(got, weights @ values, rtol=1e-4, atol=1e-4)
 
 

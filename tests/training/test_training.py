@@ -13,6 +13,7 @@ from pipeline.components.evaluation.scoring import read_split
 from pipeline.records import TRAIN, content_key
 from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.embeddings import Table
 from pipeline.trainer.fit import Schedule, Validator, batch_size, fit, new_learner, training_steps
 from pipeline.trainer.regularizer import example_counts, penalty
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
@@ -95,13 +96,37 @@ def test_an_epoch_holds_every_impression_in_small_groups():
     assert set(order[1:][np.diff(order) != 1]) <= {*range(0, 100, GROUP_SIZE), 100, 101}
 
 
+def test_an_epoch_leans_from_older_to_newer_impressions():
+    each, random = np.arange(4000), np.random.default_rng(0)
+    time = random.permutation(each) ** 2
+    order = shuffled_by_history(each, each, random, time)
+    assert sorted(order) == each.tolist()
+    # A rank plus as much uniform noise correlates with that rank at about 0.7.
+    assert np.corrcoef(each, time[order] ** 0.5)[0, 1] == pytest.approx(0.7, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "fades"), [("item", 4, True), ("brand", 1001, True), ("genre", 1000, False)]
+)
+def test_ids_fade_towards_where_training_began(name, rows, fades):
+    table = Table(name, (rows, 1), np.random.default_rng(0))
+    for start, faded in ((None, (2, 2.375)), (4, (5, 5))):
+        if start:
+            table.start_from(*np.full((2, rows, 1), start, "float32"))
+        for variable in (table.vectors, table.accumulator):
+            variable.assign(tf.fill((rows, 1), 8.0))
+        table.fade(0.25)
+        after = np.hstack([table.vectors, table.accumulator])
+        assert_allclose(after[[UNKNOWN, -1]], [(8, 8), faded if fades else (8, 8)])
+
+
 def test_the_batch_size_grows_with_the_log(config):
     config = config.changed({"training.batch_size": None})
     assert [batch_size(config, n) for n in (100, 200_000, 10**8)] == [128, 512, 2048]
 
 
 def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, config):
-    eager = {"epochs": 30, "id_dropout": 0, "embedding_learning_rate": 1, "weight_averaging": False}
+    eager = {"epochs": 30, "id_dropout": 0, "id_memory": 1, "embedding_learning_rate": 1}
     config = config.changed(
         {"model.kind": "base", **{f"training.{k}": v for k, v in eager.items()}}
     )

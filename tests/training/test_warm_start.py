@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 from pipeline.manifest import Manifest
 from pipeline.trainer import warm_start
+from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
 from pipeline.trainer.export.saving import export_model
 from pipeline.trainer.fit import new_learner
-from pipeline.trainer.learner import INITIAL_ACCUMULATOR
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
 from serving.saved_model import LoadedModel
 from tests.training.awkward_log import NOW, request

@@ -33,7 +33,7 @@ def main():
     together = step(learner, [half, half])
     learner.restore(initial)
     fitted = fit(config, data, learner)
-    variables = [*learner.tables.values(), *learner.dense]
+    variables = [*(table.vectors for table in learner.tables.values()), *learner.dense]
     variables += [weight.value for weight in learner.ranker.non_trainable_weights]
     differ = any(not np.array_equal(*mirrored.experimental_local_results(v)) for v in variables)
     Path(sys.argv[2]).write_bytes(pickle.dumps((fitted, differ, (alone, together))))

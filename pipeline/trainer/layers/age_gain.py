@@ -7,7 +7,7 @@ from pipeline.trainer.layers.activations import Tensor
 from pipeline.trainer.layers.gather import gather
 
 AGE_BUCKETS = 20  # by powers of e, from a second to years
-_PACE = 5.0  # Adam moves all weights about as fast, and these have far to go
+PACE = 5.0  # Adam moves all weights about as fast, and these have far to go
 
 
 class AgeGain(keras.layers.Layer):
@@ -17,4 +17,4 @@ class AgeGain(keras.layers.Layer):
         self.log_gain = self.add_weight(shape=(AGE_BUCKETS,), initializer="zeros", name="log_gain")
 
     def call(self, weights: Tensor, age: Tensor) -> Tensor:
-        return weights * gather(ops.exp(_PACE * self.log_gain), age)
+        return weights * gather(ops.exp(PACE * self.log_gain), age)

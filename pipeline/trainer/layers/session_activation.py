@@ -28,12 +28,17 @@ class SessionActivation(keras.layers.Layer):
             self.kernel = self.add_weight(shape=shape, initializer="identity", name="kernel")
 
     def call(
-        self, queries: Tensor, interests: Tensor, history: Tensor, real: Tensor
+        self,
+        queries: Tensor,
+        interests: Tensor,
+        history: Tensor,
+        real: Tensor,
+        prior: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Takes [impressions, width], [histories, sessions, width] and each impression's history.
 
-        Returns the weights, [impressions, sessions], which are zero where `real` is false, and
-        each impression's interests, [impressions, sessions, width].
+        A `prior` is added to the logits. Returns the weights, [impressions, sessions], which are
+        zero where `real` is false, and each impression's interests, [impressions, sessions, width].
         """
         _, sessions, width = interests.shape
         if self.mlp:
@@ -46,4 +51,4 @@ class SessionActivation(keras.layers.Layer):
         else:
             own = gather(interests, history)
             logits = ops.sum(own * ops.matmul(queries, ops.transpose(self.kernel))[:, None], -1)
-        return masked_softmax(logits, real), own
+        return masked_softmax(logits if prior is None else logits + prior, real), own

@@ -4,6 +4,7 @@ Each takes the candidates [impressions, width] and the events [events, width]. I
 more interests [impressions, width], zero for an empty history, and the weights behind them.
 """
 
+from itertools import zip_longest
 from typing import Any
 
 import keras
@@ -16,6 +17,7 @@ from pipeline.trainer.layers.bi_lstm import BiLstm
 from pipeline.trainer.layers.gather import gather
 from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.session_activation import SessionActivation
+from pipeline.trainer.layers.session_age import SessionAge
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
 from pipeline.trainer.layers.session_extractor import SessionExtractor
 from pipeline.trainer.layers.softmax import FAR_BELOW, masked_softmax, segment_softmax
@@ -29,13 +31,6 @@ class Interest(keras.layers.Layer):
         super().__init__(**kwargs)
         self.settings, self.width = settings, width
         self.outputs = 1
-
-    def _age_gain(self) -> AgeGain | None:
-        if not self.settings.event_age:
-            return None
-        gain = AgeGain()
-        gain.build((None,))
-        return gain
 
 
 class PooledInterest(Interest):
@@ -63,7 +58,9 @@ class DinInterest(Interest):
     def build(self) -> None:
         self.unit = LocalActivation(self.settings.attention, self.settings.activation)
         self.unit.build((None, self.width))
-        self.gain = self._age_gain()
+        self.gain = AgeGain() if self.settings.event_age else None
+        if self.gain:
+            self.gain.build((None,))
 
     def call(
         self, candidates: Tensor, events: Tensor, batch: Batch, training: bool = False
@@ -115,11 +112,11 @@ class DsinInterest(Interest):
         self.lstms = [BiLstm() for _ in range(settings.lstm_layers)]
         self.outputs = 2 if self.lstms else 1
         self.units = [SessionActivation(settings.session_activation) for _ in range(self.outputs)]
+        self.ages = [SessionAge() for _ in self.units if settings.event_age]
         for layer in (self.encoding, self.extractor, *self.units):
             layer.build(shape)
-        for lstm in self.lstms:
-            lstm.build((None, settings.sessions, self.width))
-        self.gains = [self._age_gain() for _ in self.units]
+        for layer in (*self.lstms, *self.ages):
+            layer.build((None, settings.sessions, self.width))
 
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         layout, slots = batch.layout, self.settings.sessions
@@ -134,9 +131,12 @@ class DsinInterest(Interest):
 
         real = gather(layout.real_sessions, batch.history)
         interests, attention = [], {}
-        named = {"attention": states, "evolved_attention": evolved}
-        for name, unit, gain in zip(named, self.units, self.gains, strict=False):
-            weights, own = unit(candidates, named[name], batch.history, real)
-            attention[name] = gain(weights, layout.age) if gain else weights
-            interests.append(ops.sum(own * attention[name][:, :, None], axis=1))
+        named = [("attention", states), ("evolved_attention", evolved)][: self.outputs]
+        for (name, values), unit, age in zip_longest(named, self.units, self.ages):
+            prior = age.prior(layout.age) if age else None
+            weights, own = unit(candidates, values, batch.history, real, prior=prior)
+            if age:
+                weights, own = age(weights, own, layout.age)
+            attention[name] = weights
+            interests.append(ops.sum(own * weights[:, :, None], axis=1))
         return interests, attention

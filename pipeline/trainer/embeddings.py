@@ -1,0 +1,56 @@
+"""An embedding table, trained by Adagrad on just the rows that a batch uses."""
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline.transform.values import FIRST_KNOWN
+
+INITIAL_ACCUMULATOR = 0.5
+_MOST_CATEGORIES = 1000
+_CATEGORY_PACE = 4  # categories are common, so their rows can learn faster with no overfitting
+# Ids start near zero, as most are rare and would keep their initial noise.
+_ID_DEVIATION, _CATEGORY_DEVIATION = 0.02, 0.1
+_EPSILON = 1e-7
+
+
+def holds_ids(name: str, rows: int) -> bool:
+    """Users, items, and features as varied as authors or brands: tables that can memorise."""
+    return name in ("user", "item") or rows > _MOST_CATEGORIES
+
+
+class Table:
+    def __init__(self, name: str, shape: tuple[int, int], random: np.random.Generator) -> None:
+        self.holds_ids = holds_ids(name, shape[0])
+        deviation = _ID_DEVIATION if self.holds_ids else _CATEGORY_DEVIATION
+        self.vectors = tf.Variable(random.standard_normal(shape, np.float32) * deviation)
+        self.accumulator = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
+        self._start: tuple[np.ndarray | float, ...] = (0.0, INITIAL_ACCUMULATOR)
+
+    def learn(self, rows: tf.Tensor, gradient: tf.Tensor, rate: float) -> None:
+        """By TensorFlow's fused kernel: Keras's optimisers would touch the whole table."""
+        tf.raw_ops.ResourceSparseApplyAdagradV2(
+            var=self.vectors.handle,
+            accum=self.accumulator.handle,
+            lr=rate if self.holds_ids else _CATEGORY_PACE * rate,
+            epsilon=_EPSILON,
+            grad=gradient,
+            indices=rows,
+        )
+
+    def start_from(self, vectors: np.ndarray, accumulator: np.ndarray) -> None:
+        self.vectors.assign(vectors)
+        self.accumulator.assign(accumulator)
+        self._start = (vectors[FIRST_KNOWN:], accumulator[FIRST_KNOWN:])
+
+    def fade(self, kept: float) -> None:
+        """Takes known ids back towards where this training began.
+
+        In a second epoch an id's row already holds the labels that it is asked to predict, and
+        the dense weights would learn to trust it too much.
+        """
+        if self.holds_ids and kept < 1:
+            for variable, start in zip((self.vectors, self.accumulator), self._start, strict=True):
+                values = variable.numpy()
+                values[FIRST_KNOWN:] *= kept
+                values[FIRST_KNOWN:] += (1 - kept) * start
+                variable.assign(values)
