@@ -140,13 +140,13 @@ def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[str
 
 
 def _validation(examples: tfx.dsl.Channel) -> list[Component]:
-    """Infers a schema from the training split, and checks the later splits against it."""
+    """Infers a schema from the training split, and checks the test split against it."""
     statistics = tfx.components.StatisticsGen(
         examples=examples,
         stats_options=tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True),
     ).outputs["statistics"]
     schema = tfx.components.SchemaGen(
-        statistics=statistics, infer_feature_shape=False, exclude_splits=[VALIDATION, TEST]
+        statistics=statistics, infer_feature_shape=False, exclude_splits=[TEST]
     ).outputs["schema"]
     validator = tfx.components.ExampleValidator(statistics=statistics, schema=schema)
     return [statistics.producer_component, schema.producer_component, validator]

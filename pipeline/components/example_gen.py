@@ -19,10 +19,11 @@ from pipeline.components.artifacts import DataSummary
 from pipeline.components.ingestion.flow import ingest
 from pipeline.config import Config
 from pipeline.config.values import parse_duration
-from pipeline.records import BLOCK_SPLITS, CATALOG, block_fields, page_fields
+from pipeline.records import BLOCK_SPLITS, CATALOG, TEST, TRAIN, block_fields, page_fields
 from pipeline.transform.schema import feature_spec
 
-_SAMPLED_BLOCKS = 1000  # of each split
+_SAMPLED_SPLITS = [TRAIN, TEST]  # the oldest and the newest
+_SAMPLED_BLOCKS = 1000  # of each
 
 
 @tfx.dsl.components.component(use_beam=True)
@@ -47,8 +48,8 @@ def ClickLogExampleGen(
     folders = {split: artifact_utils.get_split_uri([examples], split) for split in splits}
     cuts = [(parse_duration(delay), events) for delay, events in json.loads(other_cuts)]
     ingest(config, lambda: beam.Pipeline(options=beam_pipeline.options), summary.uri, folders, cuts)
-    sample.split_names = artifact_utils.encode_split_names(list(BLOCK_SPLITS))
-    for split in BLOCK_SPLITS:
+    sample.split_names = artifact_utils.encode_split_names(_SAMPLED_SPLITS)
+    for split in _SAMPLED_SPLITS:
         _copy_sample(folders[split], artifact_utils.get_split_uri([sample], split))
     spec = feature_spec(block_fields(config) | page_fields(config))
     io_utils.write_pbtxt_file(

@@ -5,7 +5,7 @@ import polars as pl
 
 def pack(frame: pl.DataFrame) -> bytes:
     oldest = pl.CompatLevel.oldest()
-    return frame.write_ipc_stream(None, compression="zstd", compat_level=oldest).getvalue()
+    return frame.write_ipc_stream(None, compression="lz4", compat_level=oldest).getvalue()
 
 
 def unpack(data: bytes) -> pl.DataFrame:

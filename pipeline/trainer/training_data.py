@@ -17,7 +17,7 @@ from pipeline.transform.values import FIRST_KNOWN, UNKNOWN, padded
 
 Records = dict[str, tf.RaggedTensor]
 _RECORDS_AT_ONCE = 4096
-_ENCODED = ("user", "catalog", "context/", "event/")
+_ENCODED = ("user", "catalog/", "context/", "event/")
 
 
 class Split(NamedTuple):
@@ -68,11 +68,15 @@ def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> Tra
             _read(f"{examples_dir}/Split-{split}/*", spec, rows)
             for split in (CATALOG, TRAIN, VALIDATION)
         )
+        pages = _by_first_key(pages)
+        catalog_keys = pages["key/catalog_item"].values.numpy()
+        known = pages["catalog_known"].values.numpy() > 0
+        item_rows = np.where(known, FIRST_KNOWN - 1 + np.cumsum(known), UNKNOWN).astype(np.int32)
         numbers = [name for name, feature in config.features.items() if feature.is_number]
         encoding = Encoding(
-            vocabularies=vocabularies,
+            vocabularies={"item": catalog_keys[known]} | vocabularies,
             scalers={name: pages[f"scaler/{name}"][0].numpy() for name in numbers},
-            catalog_keys=pages["key/catalog_item"].values.numpy(),
+            catalog_keys=catalog_keys,
             clock=Clock(*train["clock"][0].numpy().tolist()),
         )
         encoder = Encoder(config, encoding)
@@ -82,7 +86,7 @@ def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> Tra
         }
         catalog = append_rows(
             encoder.encode(blank) | {"item": tf.constant([UNKNOWN])},
-            _fields(pages, "catalog/") | {"item": _dense(pages, "catalog_item")},
+            _fields(pages, "catalog/") | {"item": tf.constant(item_rows)},
         )
         splits = (_split(config, records, encoder, catalog) for records in (train, validation))
         return TrainingData(encoding, catalog, *splits)
@@ -96,7 +100,7 @@ def _vocabularies(
     lines = [line for line in lines if len(line) == 3]  # an empty vocabulary holds a placeholder
     features = np.array([line[0] for line in lines], bytes)
     every_key = np.array([int(line[1]) for line in lines], np.int64)
-    names = ["item", "user", *({"kind"} & {*config.event_fields})]
+    names = ["user", *({"kind"} & {*config.event_fields})]
     names += [name for name, feature in config.features.items() if not feature.is_number]
     keys, rows = {}, np.full(len(lines) + 1, UNKNOWN, np.int32)
     for name in names:
@@ -158,6 +162,13 @@ def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) 
     )
     user = tf.gather(tf.unique(records["key/user"].values).idx, block)
     return Split(log, records["label"].values.numpy().astype(np.int8), user.numpy())
+
+
+def _by_first_key(pages: Records) -> Records:
+    """Embedding rows follow the catalogue, so its order must not be the one that Beam wrote."""
+    keys = pages["key/catalog_item"]
+    order = np.argsort(tf.gather(keys.values, keys.row_starts()))
+    return {name: tf.gather(field, order) for name, field in pages.items()}
 
 
 def _in_stable_order(records: Records) -> Records:

@@ -29,6 +29,10 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
     outputs |= {name: inputs[name] for name in ("event_time", "time", "label", "clock")}
     for field in inputs.keys() & {"user", "item", "catalog_item", "event/item"}:
         outputs[f"key/{field}"] = _like(inputs[field], history.content_keys(inputs[field].values))
+    # An item's count is already a total, so its vocabulary needs no analyser.
+    counts = inputs["catalog_count"]
+    is_known = tf.cast(counts.values >= config.model.min_count, tf.int64)
+    outputs["catalog_known"] = _like(counts, is_known)
     fields = _weighted_fields(inputs)
     numbers = {name: fields.pop(name) for name in list(fields) if inputs[name].dtype.is_floating}
     return outputs | _indexed(fields, config) | (_scaled(numbers) if numbers else {})
@@ -60,7 +64,7 @@ def cut_histories(inputs: Records, config: Config) -> Records:
 
 def feature_of(field: str) -> str:
     """The id or feature that a record field holds."""
-    return "item" if field == "catalog_item" else field.rpartition("/")[2]
+    return field.rpartition("/")[2]
 
 
 def _weighted_fields(inputs: Records) -> Weighted:
@@ -73,7 +77,7 @@ def _weighted_fields(inputs: Records) -> Weighted:
     }
     owners = {name: name.partition("/")[0] for name in sorted(inputs) if "/" in name}
     owners.pop("event/item", None)  # counted in the catalogue
-    owners |= {"user": "user", "catalog_item": "catalog"}
+    owners["user"] = "user"
     return {field: (inputs[field], weights[owner]) for field, owner in owners.items()}
 
 
@@ -93,11 +97,10 @@ def _indexed(fields: Weighted, config: Config) -> Records:
             outputs[f"lengths/{field}"] = _like(values, starts[1:] - starts[:-1])
             record_starts = tf.gather(starts, values.row_splits)
             values = tf.RaggedTensor.from_row_splits(split.text, record_starts, validate=False)
-        if name == "item":  # its count is already a total, so the rare ones need not reach Beam
-            weights *= tf.cast(weights >= config.model.min_count, tf.int64)
-        tokens[field] = values
-        texts.append(_entries(name, values.values))
-        counts.append(weights)
+        distinct, index = tf.unique(values.values)
+        tokens[field] = _like(values, index)
+        texts.append(_entries(name, distinct))
+        counts.append(tf.math.unsorted_segment_sum(weights, index, tf.size(distinct)))
 
     text, count = tf.concat(texts, axis=0), tf.concat(counts, axis=0)
     counted = tf.where(count)[:, 0]
@@ -109,7 +112,9 @@ def _indexed(fields: Weighted, config: Config) -> Records:
     )
     place = tft.apply_vocabulary(text, vocabulary, default_value=-1)
     parts = tf.split(place, tf.stack(list(map(tf.size, counts))), num=len(counts))
-    return outputs | {f: _like(tokens[f], part) for f, part in zip(tokens, parts, strict=True)}
+    for (field, index), places in zip(tokens.items(), parts, strict=True):
+        outputs[field] = _like(index, tf.gather(places, index.values))
+    return outputs
 
 
 def _entries(name: str, values: tf.Tensor) -> tf.Tensor:

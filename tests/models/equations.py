@@ -84,9 +84,8 @@ def session_weights(unit, x, interests):
     return softmax(logits)
 
 
-def session_age(layer, weights, interests, seconds):
-    by_age, by_slot, channels = values(layer.age_logit, layer.slot_logit, layer.channel_gain)
+def session_age(layer, weights, seconds):
+    by_age, by_slot = values(layer.age_logit, layer.slot_logit)
     bucket = np.log1p(seconds).astype(int)
     weights = weights * np.exp(5 * (by_age[bucket] + by_slot[: len(bucket)]))
-    scaled = weights / weights.sum() * age_gain(layer.gain, seconds)
-    return scaled, interests * (1 + 5 * channels[bucket])
+    return weights / weights.sum() * age_gain(layer.gain, seconds)

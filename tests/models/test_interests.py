@@ -95,9 +95,7 @@ def test_dsin(interests, model):
         for n, (got, values) in enumerate(zip(output, (states, evolved), strict=False)):
             weights = equations.session_weights(layer.units[n], candidate, values)
             if layer.ages:
-                weights, values = equations.session_age(
-                    layer.ages[n], weights, values, ages[[0, *bounds]]
-                )
+                weights = equations.session_age(layer.ages[n], weights, ages[[0, *bounds]])
             assert_allclose(got, weights @ values, rtol=1e-4, atol=1e-4)
 
 

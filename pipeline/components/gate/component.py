@@ -51,7 +51,7 @@ def DataGate(
 
 
 def _broken_fields(anomalies: ExampleAnomalies) -> list[str]:
-    """ExampleValidator's findings in the later splits, against the training split's schema."""
+    """ExampleValidator's findings, against the training split's schema."""
     found = {
         split: anomalies_pb2.Anomalies.FromString(
             read_file(f"{anomalies.uri}/Split-{split}", _FILE)

@@ -11,7 +11,7 @@ from pipeline.components.ingestion.tally import Tally, earliest_values
 from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config, Feature
 
-PAGE_ITEMS = 4096
+_PAGE_BYTES = 2**21  # Transform hands Beam each page's distinct values, so few pages are quick
 _MAX_VARYING_SHARE = 0.05
 
 
@@ -72,8 +72,10 @@ def build_catalog(table: pl.DataFrame | None, tally: Tally, config: Config) -> p
 
 
 def pages(catalog: pl.DataFrame, config: Config) -> Iterator[pa.RecordBatch]:
-    """`catalog` also has the column `count`."""
-    for page in catalog.iter_slices(PAGE_ITEMS):
+    """`catalog` also has the column `count`. The commonest items come first."""
+    catalog = catalog.select("item", "count", *map(column_of, config.features_of("item")))
+    items = max(1, len(catalog) * _PAGE_BYTES // int(catalog.estimated_size()))
+    for page in catalog.sort("count", descending=True, maintain_order=True).iter_slices(items):
         columns = {"catalog_item": page["item"], "catalog_count": page["count"]}
         columns |= {f"catalog/{name}": page[column_of(name)] for name in config.features_of("item")}
         yield pa.RecordBatch.from_pydict(

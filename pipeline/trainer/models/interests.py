@@ -115,8 +115,10 @@ class DsinInterest(Interest):
         self.ages = [SessionAge() for _ in self.units if settings.event_age]
         for layer in (self.encoding, self.extractor, *self.units):
             layer.build(shape)
-        for layer in (*self.lstms, *self.ages):
-            layer.build((None, settings.sessions, self.width))
+        for lstm in self.lstms:
+            lstm.build((None, settings.sessions, self.width))
+        for age in self.ages:
+            age.build((None, settings.sessions))
 
     def call(self, candidates: Tensor, events: Tensor, batch: Batch) -> Interests:
         layout, slots = batch.layout, self.settings.sessions
@@ -133,10 +135,8 @@ class DsinInterest(Interest):
         interests, attention = [], {}
         named = [("attention", states), ("evolved_attention", evolved)][: self.outputs]
         for (name, values), unit, age in zip_longest(named, self.units, self.ages):
-            prior = age.prior(layout.age) if age else None
+            prior = age(layout.age) if age else None
             weights, own = unit(candidates, values, batch.history, real, prior=prior)
-            if age:
-                weights, own = age(weights, own, layout.age)
-            attention[name] = weights
-            interests.append(ops.sum(own * weights[:, :, None], axis=1))
+            attention[name] = age.gain(weights, layout.age) if age else weights
+            interests.append(ops.sum(own * attention[name][:, :, None], axis=1))
         return interests, attention
