@@ -2,8 +2,6 @@
 
 import re
 import runpy
-import shlex
-from pathlib import Path
 
 import pytest
 import typer
@@ -12,14 +10,10 @@ import yaml
 from pipeline.cli.app import app
 from pipeline.config import Config
 from pipeline.simulator import SHOP_CONFIG
+from tests.manual import ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def merged(base, change):
@@ -42,9 +36,8 @@ def test_configs_are_valid(page):
 
 @each_page
 def test_commands_parse(page):
-    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"^dinflow (.*)", script, re.MULTILINE):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+    for words in commands(page):
+        command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("dinflow", words)

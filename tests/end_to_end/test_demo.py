@@ -2,7 +2,7 @@
 
 import json
 import re
-import socket
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,14 +11,15 @@ import numpy as np
 import polars as pl
 import pytest
 import tensorflow_model_analysis as tfma
+import typer
 from sklearn.metrics import log_loss, roc_auc_score
 
+from pipeline.cli.app import app
 from serving.client import RankingClient
 from serving.request import RankingRequest
 from serving.server import EmbeddedServer
+from tests.manual import ROOT, blocks, commands
 from tests.shops import dinflow, sklearn_gauc
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -121,31 +122,57 @@ def test_test_impressions_replayed_over_grpc_score_as_offline(demo, scores):
     np.testing.assert_allclose(online, replayed["score"], atol=1e-5, rtol=0)
 
 
-def test_serve_and_query_with_explain(demo):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "pipeline.cli",
-        "serve",
-        demo[0] / "shop.yaml",
-        "--port",
-        str(port),
-    ]
-    query = ["query", demo[0] / "request.json", "--model", "shop", "--target", f"127.0.0.1:{port}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+@pytest.fixture(scope="module")
+def port(demo):
+    """Of `dinflow serve`, started as the manual says but for the port."""
+    [command] = [words for words in commands("docs/serving.md") if words[0] == "serve"]
+    command = [sys.executable, "-m", "pipeline.cli", *command[:-1], "0"]
+    with subprocess.Popen(command, cwd=demo[0].parent, stderr=subprocess.PIPE, text=True) as server:
         try:
-            assert any(str(port) in line for line in server.stderr)
-            answer = json.loads(dinflow(*query, "--explain", "--json").stdout)
+            yield next(re.search(r":(\d+)", line)[1] for line in server.stderr if "Serving" in line)
         finally:
             server.terminate()
+
+
+def test_the_demos_last_hint_explains_a_ranking(demo, port):
+    hint = re.search(r"Then: dinflow (.*)", demo[1].stdout)[1].split()
+    typer.main.get_command(app).commands["query"].make_context("query", hint[1:])
+    answer = json.loads(dinflow(*hint, "--json", "--target", f"127.0.0.1:{port}").stdout)
     history = json.loads((demo[0] / "request.json").read_text())["history"]
     assert answer["ranking"][0]["attention"][0]["events"][-1] == history[-1]
 
 
+def test_the_manuals_quick_commands_run(demo, port, monkeypatch):
+    monkeypatch.chdir(demo[0].parent)
+    Path("logs").mkdir()
+    for name, copy in {"items": "items", "impressions": "clicks"}.items():
+        shutil.copy(demo[0] / f"{name}.csv", f"{copy}.csv")
+    shutil.copy("clicks.csv", "logs")
+    done = set()
+    for page in ("README.md", "docs/your-log.md", "docs/serving.md", "docs/operation.md"):
+        Path("dinflow.yaml").unlink(missing_ok=True)
+        for words in commands(page):
+            if words[0] not in ("run", "serve", "score"):  # each has a slower test of its own
+                dinflow(*(word.replace("8500", port) for word in words))
+                done.add(words[0])
+    assert done == {"init", "check", "query", "versions"}
+
+
+def test_the_serving_examples_run(port, capsys):
+    page = ROOT / "docs/serving.md"
+    for code in blocks(page, "python"):
+        exec(code.replace("8500", port), {})
+    by_client, by_stub = (
+        re.findall(r"0\.\d{3}", line) for line in capsys.readouterr().out.splitlines()
+    )
+    assert sorted(by_client) == sorted(by_stub) != []
+    [request] = blocks(page, "json")
+    with RankingClient(f"127.0.0.1:{port}", "shop") as client:
+        assert len(client.rank(RankingRequest.parse(json.loads(request))).ranking) == 3
+
+
 def test_the_python_example_runs(demo):
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    [code] = blocks(ROOT / "docs/python.md", "python")
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=demo[0].parent, capture_output=True, text=True
     )
