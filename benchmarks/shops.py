@@ -12,20 +12,6 @@ SHOPS = {
         users=6000, items=8000, categories=40, visits=7, visit_length=7, drift=0.8, seed=11
     ),
     "shop-b": Shop(
-        users=5000,
-        items=3000,
-        categories=30,
-        visits=6,
-        visit_length=10,
-        zipf=0.9,
-        drift=0.7,
-        base_logit=-3,
-        intent_effect=2.5,
-        favourite_effect=0.5,
-        last_click_effect=0.7,
-        seed=12,
-    ),
-    "shop-c": Shop(
         users=8000,
         items=6000,
         categories=25,
