@@ -1,13 +1,10 @@
-"""Rows by index."""
+"""Rows by index. Under TensorFlow, `ops.take` spends five more ops on negative indices."""
 
-import importlib
 from functools import partial
 
 import keras
 
-# Under TensorFlow, `ops.take` spends five more ops on negative indices, which never occur here.
-gather = (
-    importlib.import_module("tensorflow").gather
-    if keras.backend.backend() == "tensorflow"
-    else partial(keras.ops.take, axis=0)
-)
+if keras.backend.backend() == "tensorflow":
+    from tensorflow import gather
+else:
+    gather = partial(keras.ops.take, axis=0)
