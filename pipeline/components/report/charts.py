@@ -53,6 +53,7 @@ def loss_curve(axes: Axes, training: Manifest) -> None:
 def _mark_best(axes: Axes, training: Manifest) -> None:
     axes.axvline(training.best.epoch, color=INK, lw=1, ls=":", label="Checkpoint kept")
     axes.set(xlabel="Epoch", xlim=(0, 1.05 * training.checks[-1].epoch))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 @chart
