@@ -14,10 +14,16 @@ from pipeline.config import Config
 _PACKAGE = Path(__file__).parent
 _LIBRARIES = ("tfx", "tensorflow", "keras", "polars")
 _CODE = {
-    "ingestion": ["records.py", "config", "components/ingestion", "components/example_gen.py"],
+    "ingestion": [
+        "records.py",
+        "config",
+        "components/ingestion",
+        "components/example_gen.py",
+        "components/frames.py",
+    ],
     "transform": ["records.py", "config", "transform"],
     "trainer": ["records.py", "config", "transform", "trainer", "metrics.py", "manifest.py"],
-    "evaluator": ["metrics.py", "components/evaluation"],
+    "evaluator": ["metrics.py", "components/evaluation", "components/frames.py"],
 }
 
 

@@ -19,7 +19,7 @@ floats. A missing value is empty bytes or NaN. Times are Unix milliseconds. Even
 times are ordered by `content_key`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -57,6 +57,9 @@ class Clock:
         """An impression's history holds the events strictly before this time."""
         latest = shown - delay // MILLISECOND - self.slack
         return latest - (latest - self.phase) % self.step
+
+
+CLOCK_FIELDS = len(fields(Clock))
 
 
 def block_fields(config: Config) -> dict[str, ValueType]:

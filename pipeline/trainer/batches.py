@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.trainer.encoded_log import Fields, draw_batch
-from pipeline.trainer.models.batch import Batch, Pairs
+from pipeline.trainer.models.batch import Batch, DistinctPairs, Pairs
 from pipeline.trainer.training_data import Split
 from pipeline.transform.values import PADDING, UNKNOWN
 
@@ -86,11 +86,12 @@ def examples(
 
 
 def _rounded_up(pairs: Pairs) -> Pairs:
-    """Pads to one of a few sizes, since XLA compiles anew for each."""
-    count = tf.size(pairs.real)
+    """Pads the distinct pairs to one of a few sizes, since XLA compiles anew for each."""
+    count = tf.size(pairs.distinct.copies)
     octave = tf.floor(tf.math.log(tf.cast(count + 1, tf.float32)) / np.log(2))
     step = tf.maximum(tf.cast(2**octave, tf.int32) // _SIZES_PER_OCTAVE, 1024)
-    return Pairs(*(tf.pad(values, [[0, -count % step]]) for values in pairs))
+    padded = (tf.pad(values, [[0, -count % step]]) for values in pairs.distinct)
+    return pairs._replace(distinct=DistinctPairs(*padded))
 
 
 def _categorical(groups: Iterable[Fields]) -> Iterator[tuple[Fields, str]]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.trainer.layers.age_gain import AGE_BUCKETS
 from pipeline.trainer.layers.session_extractor import Grid
-from pipeline.trainer.models.batch import Batch, Pairs, Rows, SessionLayout
+from pipeline.trainer.models.batch import Batch, DistinctPairs, Pairs, Rows, SessionLayout
 from pipeline.transform.history import Sessions, enumerate_runs, newest_sessions
 
 Fields = dict[str, tf.Tensor]
@@ -53,19 +53,25 @@ def draw_batch(
     end = distinct - history_block
     start = tf.maximum(tf.gather(log.first_event, history_block), end - config.data.max_events)
 
-    layout: Pairs | Rows | SessionLayout
+    layout: Pairs | Rows | SessionLayout | None = None
     if config.model.kind == "dsin":
         events, event_history, lengths, layout = _sessions(config, log, start, end, history, time)
     else:
         lengths = tf.minimum(end - start, config.model.history_length)
         event_history, place = enumerate_runs(lengths)
         events = tf.gather(end - 1, event_history) - place
-        arrange = _rows if is_request else _pairs
-        layout = arrange(lengths, tf.gather(log.event_time, events), history, time)
 
     item = tf.gather(log.item, chosen)
     items, place = tf.unique(tf.concat([item, tf.gather(log.event_item, events)], axis=0))
     candidate, event_item = tf.split(place, [tf.size(item), -1])
+    timing = (lengths, tf.gather(log.event_time, events), history, time)
+    if is_request and layout is None:
+        layout = _rows(*timing)
+    elif config.model.kind == "din":
+        # An event's kind sets it apart from others with its item.
+        alike = tf.range(tf.size(events)) if log.event_fields else event_item
+        layout = _pairs(*timing, candidate, alike)
+
     describing = {name: log.item_fields[name] for name in config.history_features}
     others = {name: v for name, v in log.item_fields.items() if name not in describing}
     users = {n: v for n, v in log.user_fields.items() if n != "user" or config.model.user_id}
@@ -96,10 +102,22 @@ def pair_up(lengths: tf.Tensor, history: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     return impression, tf.gather(first, impression) + place
 
 
-def _pairs(lengths: tf.Tensor, event_time: tf.Tensor, history: tf.Tensor, time: tf.Tensor) -> Pairs:
+def _pairs(
+    lengths: tf.Tensor,
+    event_time: tf.Tensor,
+    history: tf.Tensor,
+    time: tf.Tensor,
+    candidate: tf.Tensor,
+    alike: tf.Tensor,
+) -> Pairs:
+    """`candidate` and `alike` are equal for impressions, and for events, that embed alike."""
     impression, event = pair_up(lengths, history)
     age = age_bucket(tf.gather(time, impression) - tf.gather(event_time, event))
-    return Pairs(impression, event, age, tf.ones_like(event, tf.bool))
+    key = tf.gather(tf.cast(candidate, tf.int64) * 2**31, impression)
+    _, same_as, copies = tf.unique_with_counts(key + tf.gather(tf.cast(alike, tf.int64), event))
+    one = tf.math.unsorted_segment_max(tf.range(tf.size(key)), same_as, tf.size(copies))
+    distinct = DistinctPairs(tf.gather(impression, one), tf.gather(event, one), copies)
+    return Pairs(impression, event, age, same_as, distinct)
 
 
 def _rows(lengths: tf.Tensor, event_time: tf.Tensor, history: tf.Tensor, time: tf.Tensor) -> Rows:

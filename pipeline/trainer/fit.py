@@ -51,8 +51,8 @@ class Schedule:
     def __init__(self, config: Config, split: Split, after: int, devices: int) -> None:
         self.config, self.devices = config, devices
         self.history_key = split.log.history_key.numpy()
-        self.time = split.log.time.numpy() if config.training.newest_last else None
-        wanted = split.log.time.numpy() > after
+        times = split.log.time.numpy()
+        self.time, wanted = times if config.training.newest_last else None, times > after
         self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
         self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
         self.impressions = len(self.clicks) + self.kept_skips

@@ -13,7 +13,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.records import Clock
+from pipeline.records import CLOCK_FIELDS, Clock
 from pipeline.transform import history
 from pipeline.transform.values import scale, split_values, squash
 
@@ -51,7 +51,7 @@ def cut_histories(inputs: Records, config: Config) -> Records:
     """How many of its block's events each impression sees, and where sessions start."""
     event_time, time, clock = inputs["event_time"], inputs["time"], inputs["clock"]
     event_block, block = _record_of_each(event_time), _record_of_each(time)
-    clocks = tf.unstack(tf.gather(tf.reshape(clock.values, [-1, 3]), block), 3, axis=1)
+    clocks = tf.unstack(tf.gather(tf.reshape(clock.values, [-1, CLOCK_FIELDS]), block), axis=1)
     cutoff = Clock(*clocks).cutoff(time.values, config.data.history_delay)
     end = history.history_ends(event_block, event_time.values, block, cutoff)
     starts = history.session_starts(event_block, event_time.values, config.data.session_gap)

@@ -26,7 +26,7 @@ def scramble(random):
 
 @pytest.fixture
 def batch_of():
-    def build(config, histories, history_of_impression, is_request=False):
+    def build(config, histories, history_of_impression, is_request=False, items=1000, kinds=0):
         """A history is its sessions' lengths, oldest first. Sessions are a day apart."""
         lengths = [length for history in histories for length in history]
         starts = np.array([place == 0 for length in lengths for place in range(length)], bool)
@@ -37,12 +37,12 @@ def batch_of():
             item_fields={"item": tf.range(2, 2 + len(starts) + len(block))},
             user_fields={"user": tf.ones(len(histories), tf.int32)},
             first_event=np.r_[0, ends[:-1]].astype(np.int32),
-            event_item=tf.range(len(starts)),
+            event_item=tf.range(len(starts)) % items,
             event_time=event_time,
-            event_fields={},
+            event_fields={"kind": tf.range(len(starts)) % kinds} if kinds else {},
             sessions=Sessions.from_starts(starts),
             block=block,
-            item=len(starts) + tf.range(len(block)),
+            item=(len(starts) + tf.range(len(block))) % items,
             time=np.r_[0, event_time][ends[block]] + 5000,
             history_end=ends[block],
             context_fields={},

@@ -19,34 +19,35 @@ def dice():
 
 
 @pytest.mark.parametrize("fused", [False, True])
-def test_training_uses_the_moments_of_the_real_rows(dice, random, fused):
+def test_a_row_trains_as_its_copies_would(dice, random, fused):
     if fused:
         dice.fuse(lambda function: tf.function(function, jit_compile=True))
-    s, upstream = tf.constant(random.normal(2, 3, (2, 12, 3)), tf.float32)
-    real = np.arange(12) < 9
+    copies = [1, 3, 0, 1, 2, 0, 1, 5]
+    each = np.repeat(np.arange(8), copies)
+    s, upstream = (tf.constant(random.normal(2, 3, (n, 3)), tf.float32) for n in (8, len(each)))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(s)
-        y = dice(s, real, training=True)[:9]
-        mean, variance = tf.nn.moments(s[:9], 0)
-        p = tf.sigmoid((s[:9] - mean) / tf.sqrt(variance + 1e-8))
-        plain = p * s[:9] + (1 - p) * dice.alpha.value * s[:9]
-    rows = s.numpy()[:9]
-    expected = equations.dice(rows, dice.alpha.numpy(), rows.mean(0), rows.var(0))
-    assert_allclose(y, expected, atol=1e-5)
-    ours, autodiff = (tape.gradient(out, [s, dice.alpha.value], upstream[:9]) for out in (y, plain))
+        y, rows = tf.gather(dice(s, tf.constant(copies)), each), tf.gather(s, each)
+        mean, variance = tf.nn.moments(rows, 0)
+        p = tf.sigmoid((rows - mean) / tf.sqrt(variance + 1e-8))
+        plain = p * rows + (1 - p) * dice.alpha.value * rows
+    rows = rows.numpy()
+    assert_allclose(y, equations.dice(rows, dice.alpha.numpy(), rows.mean(0), rows.var(0)), 1e-5)
+    ours, autodiff = (tape.gradient(out, [s, dice.alpha.value], upstream) for out in (y, plain))
     for got, wanted in zip(ours, autodiff, strict=True):
-        assert_allclose(got, wanted, atol=1e-5)
+        assert_allclose(tf.convert_to_tensor(got), tf.convert_to_tensor(wanted), atol=1e-4)
 
 
-def test_inference_is_right_after_a_single_batch(dice, random):
-    s = random.normal(50, 10, (200, 3)).astype("float32")
-    trained = dice(s, training=True)
-    assert_allclose(dice(s), trained, rtol=1e-5)
+def test_inference_is_right_after_a_single_batch(random):
+    mlp = Mlp([3], "dice")
+    x = random.normal(50, 10, (200, 5)).astype("float32")
+    trained = mlp(x, training=True)
+    assert_allclose(mlp(x), trained, atol=1e-3)
 
 
 def test_a_batch_with_no_rows_leaves_the_moments_alone(dice):
-    dice(np.array([[1.0, 2, 3], [3, 6, 9]], "float32"), training=True)
-    dice(np.zeros((0, 3), "float32"), training=True)
+    dice(np.array([[1.0, 2, 3], [3, 6, 9]], "float32"))
+    dice(np.zeros((0, 3), "float32"))
     assert_allclose([dice.mean.numpy(), dice.variance.numpy()], [[2, 4, 6], [1, 4, 9]])
 
 

@@ -6,6 +6,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from pipeline.trainer.layers.fields import embed, impute
+from pipeline.trainer.models.batch import DistinctPairs
 from pipeline.trainer.models.ranker import Ranker
 from tests.ingestion.harness import configure
 from tests.models import equations
@@ -65,6 +66,32 @@ def test_din(interests, model, is_request):
         weights = equations.softmax(weights) if model.get("softmax") else weights
         expected = (weights * equations.age_gain(layer.gain, ages)) @ events
         assert_allclose(output, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("kinds", "distinct"), [(0, 7), (2, 30)])
+def test_din_trains_on_a_repeated_pair_once_with_the_same_result(
+    batch_of, scramble, random, kinds, distinct
+):
+    """Candidates 0 and 1 meet all three items, and candidate 2 meets one."""
+    config = configured(kind="din")
+    shared = batch_of(config, HISTORIES, SHOWN, items=3, kinds=kinds)
+    pairs = shared.layout
+    assert (len(pairs.event), len(pairs.distinct.event)) == (30, distinct)
+    each = DistinctPairs(pairs.impression, pairs.event, tf.ones_like(pairs.event))
+    apart = shared._replace(layout=pairs._replace(same_as=tf.range(30), distinct=each))
+    ranker = scramble(Ranker(config))
+    tables = {n: tf.constant(random.normal(size=(5, WIDTH)), "float32") for n in ("item", "kind")}
+    tables["user"] = tables["kind"]
+
+    def logits_and_gradients(batch):
+        sources = [tables["item"], *(weight.value for weight in ranker.trainable_weights)]
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            logit = ranker(batch, tables, training=True).logit
+        return [logit, *map(tf.convert_to_tensor, tape.gradient(logit, sources))]
+
+    for got, wanted in zip(logits_and_gradients(shared), logits_and_gradients(apart), strict=True):
+        assert_allclose(got, wanted, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

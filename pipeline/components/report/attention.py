@@ -18,7 +18,7 @@ Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
 _USERS = 3
 _ENOUGH_EVENTS = 10
 _BLOCKS_SEARCHED = 300
-_CATALOG_BATCHES = 50  # some 5 MB; an item beyond them is shown by its id alone
+_CATALOG_PAGES = 3  # some 6 MB; an item beyond them is shown by its id alone
 _LISTS = {
     "bytes": ("bytes_list", object),
     "int": ("int64_list", np.int64),
@@ -90,7 +90,7 @@ def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[st
     wanted = [item.decode() for items in lists for item in items]
     details: dict[str, str] = {}
     if features and wanted:
-        for pages in islice(split_batches(examples_dir, CATALOG), _CATALOG_BATCHES):
+        for pages in islice(split_batches(examples_dir, CATALOG), _CATALOG_PAGES):
             table = table_of(pages, ["catalog_item", *features])
             details.update(table.filter(pl.col("catalog_item").is_in(wanted)).iter_rows())
     return details

@@ -14,8 +14,8 @@ _SLOWEST_UPDATE = 0.02
 class Dice(keras.layers.Layer):
     """`p s + (1 - p) alpha s` with `p = sigmoid((s - E[s]) / sqrt(Var[s] + 1e-8))` (DIN, eq. 9).
 
-    Training uses the batch's moments. Inference uses moving averages that start from the first
-    batch, so they are right after a short run too. Dice is most of DIN's training time, hence
+    `call` trains, with the batch's moments. `folded` uses moving averages that start from the first
+    batch, so they are right after a short run too. Dice is much of DIN's training time, hence
     the hand-written gradient, in two functions that `fuse` can hand to a compiler.
     """
 
@@ -31,24 +31,23 @@ class Dice(keras.layers.Layer):
     def fuse(self, compiler: Callable[[Callable], Callable]) -> None:
         self._forward, self._backward = compiler(_forward), compiler(_backward)
 
-    def call(self, s: Tensor, real: Tensor | None = None, training: bool = False) -> Tensor:
-        """Takes [rows, channels]. Rows where `real` is false count in no moment."""
-        if not training:
-            return _dice(s, self.alpha, self.mean, self.variance)
-        real = ops.ones_like(s[:, 0]) if real is None else ops.cast(real, s.dtype)
+    def call(self, s: Tensor, copies: Tensor | None = None) -> Tensor:
+        """Training, on [rows, channels]. Each row counts in the moments `copies` times."""
+        copies = ops.ones_like(s[:, 0]) if copies is None else ops.cast(copies, s.dtype)
 
         @ops.custom_gradient
-        def with_batch_moments(s: Tensor, alpha: Tensor, real: Tensor) -> tuple[Tensor, Callable]:
-            y, mean, variance = self._forward(s, alpha, real)
+        def with_batch_moments(s: Tensor, alpha: Tensor, copies: Tensor) -> tuple[Tensor, Callable]:
+            share = copies / ops.maximum(ops.sum(copies), 1)
+            y, mean, variance = self._forward(s, alpha, share)
 
             def gradient(*upstream: Tensor) -> tuple[Tensor, ...]:
                 dy = ops.convert_to_tensor(tree.flatten(upstream)[0])
-                return *self._backward(s, alpha, real, mean, variance, dy), ops.zeros_like(real)
+                return *self._backward(s, alpha, share, mean, variance, dy), ops.zeros_like(share)
 
             return (y, mean, variance), gradient
 
-        y, mean, variance = with_batch_moments(s, self.alpha + 0, real)
-        self._track(mean, variance, ops.cast(ops.sum(real) > 1, s.dtype))
+        y, mean, variance = with_batch_moments(s, self.alpha + 0, copies)
+        self._track(mean, variance, ops.cast(ops.sum(copies) > 1, s.dtype))
         return y
 
     def folded(self, layer: Callable, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,34 +70,30 @@ class Dice(keras.layers.Layer):
         self.batches.assign(self.batches + has_rows)
 
 
-def _dice(s: Tensor, alpha: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+def _total(values: Tensor, weights: Tensor) -> Tensor:
+    """Over the rows. As a product, because XLA sums columns slowly on a CPU."""
+    return ops.matmul(weights[None], values)[0]
+
+
+def _forward(s: Tensor, alpha: Tensor, share: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    mean = _total(s, share)
+    variance = _total(ops.square(s - mean), share)
     slope = ops.rsqrt(variance + _EPSILON)
-    return s * (alpha + (1 - alpha) * ops.sigmoid(s * slope - mean * slope))
-
-
-def _mean(values: Tensor, real: Tensor) -> Tensor:
-    """Over the real rows. As a product, because XLA sums columns slowly on a CPU."""
-    return ops.matmul(real[None], values)[0] / ops.maximum(ops.sum(real), 1)
-
-
-def _forward(s: Tensor, alpha: Tensor, real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    mean = _mean(s, real)
-    variance = _mean(ops.square(s - mean), real)
-    return _dice(s, alpha, mean, variance), mean, variance
+    return s * (alpha + (1 - alpha) * ops.sigmoid(s * slope - mean * slope)), mean, variance
 
 
 def _backward(
-    s: Tensor, alpha: Tensor, real: Tensor, mean: Tensor, variance: Tensor, dy: Tensor
+    s: Tensor, alpha: Tensor, share: Tensor, mean: Tensor, variance: Tensor, dy: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The gradients for `s` and `alpha`: the gate's, passed back as through batch normalisation."""
-    slope = ops.rsqrt(variance + _EPSILON)
+    slope, ones = ops.rsqrt(variance + _EPSILON), ops.ones_like(share)
     z = (s - mean) * slope
     p = ops.sigmoid(z)
     d_alpha = dy * s * (1 - p)
     dz = d_alpha * p
-    through_gate = (1 - alpha) * slope * (dz - _mean(dz, real) - z * _mean(dz * z, real))
-    ds = (dy * (alpha + (1 - alpha) * p) + through_gate) * real[:, None]
-    return ds, _mean(d_alpha, real) * ops.sum(real)
+    through_moments = share[:, None] * (_total(dz, ones) + z * _total(dz * z, ones))
+    ds = dy * (alpha + (1 - alpha) * p) + (1 - alpha) * slope * (dz - through_moments)
+    return ds, _total(d_alpha, ones)
 
 
 class PRelu(keras.layers.PReLU):

@@ -31,7 +31,7 @@ class LocalActivation(keras.layers.Layer):
         events: Tensor,
         pair_query: Tensor,
         pair_event: Tensor,
-        real: Tensor | None = None,
+        copies: Tensor | None = None,
         training: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """Takes [queries, width] and [events, width], and for each pair an index into both.
@@ -49,7 +49,7 @@ class LocalActivation(keras.layers.Layer):
                 + self.mlp.multiply(products, for_product)
             )
 
-        return self.mlp.after(first_layer, real, training), paired_events
+        return self.mlp.after(first_layer, copies, training), paired_events
 
     def all_pairs(self, queries: Tensor, events: Tensor) -> Tensor:
         """[rows, queries, width] and [rows, events, width] -> [rows, queries, events].

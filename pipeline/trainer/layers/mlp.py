@@ -37,7 +37,7 @@ class Mlp(keras.layers.Layer):
         return self.after(partial(self._affine, x), training=training)
 
     def after(
-        self, first: FirstLayer, real: Tensor | None = None, training: bool = False
+        self, first: FirstLayer, copies: Tensor | None = None, training: bool = False
     ) -> Tensor:
         """For a caller that has a cheaper way to apply the first layer's kernel and bias."""
         layer, owed = first, 1.0
@@ -48,7 +48,7 @@ class Mlp(keras.layers.Layer):
             if not isinstance(activation, Dice):
                 x = activation(layer(kernel, ops.convert_to_tensor(bias)))
             elif training:
-                x = activation(layer(kernel, ops.convert_to_tensor(bias)), real, training=True)
+                x = activation(layer(kernel, ops.convert_to_tensor(bias)), copies)
             else:
                 x, owed = activation.folded(layer, kernel, bias)
             if self.dropout and training:

@@ -22,7 +22,15 @@ class Batch(NamedTuple):
     history_length: Tensor  # [histories]
     event_item: Tensor  # [events] -> items
     event_history: Tensor  # [events] -> histories
-    layout: "Pairs | Rows | SessionLayout"
+    layout: "Pairs | Rows | SessionLayout | None"  # the base model needs one only for a request
+
+
+class DistinctPairs(NamedTuple):
+    """One of each set of pairs that have the same two items, and so the same attention weight."""
+
+    impression: Tensor  # [distinct pairs] -> impressions
+    event: Tensor  # [distinct pairs] -> events
+    copies: Tensor  # [distinct pairs]: how many pairs it stands for. Padding stands for none
 
 
 class Pairs(NamedTuple):
@@ -31,7 +39,8 @@ class Pairs(NamedTuple):
     impression: Tensor  # [pairs] -> impressions
     event: Tensor  # [pairs] -> events
     age: Tensor  # [pairs]: the event's age bucket when the impression was shown
-    real: Tensor  # [pairs], boolean: training rounds their number up, with pairs that are not
+    same_as: Tensor  # [pairs] -> distinct pairs
+    distinct: DistinctPairs
 
 
 class Rows(NamedTuple):

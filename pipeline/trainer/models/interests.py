@@ -20,7 +20,7 @@ from pipeline.trainer.layers.session_activation import SessionActivation
 from pipeline.trainer.layers.session_age import SessionAge
 from pipeline.trainer.layers.session_encoding import BiasEncoding, PositionEncoding
 from pipeline.trainer.layers.session_extractor import SessionExtractor
-from pipeline.trainer.layers.softmax import FAR_BELOW, masked_softmax, segment_softmax
+from pipeline.trainer.layers.softmax import masked_softmax, segment_softmax
 from pipeline.trainer.models.batch import Batch, Pairs, Rows, SessionLayout
 
 Interests = tuple[list[Tensor], dict[str, Tensor]]
@@ -69,17 +69,14 @@ class DinInterest(Interest):
             return self._by_row(candidates, events, batch.layout)
         pairs, impressions = batch.layout, ops.shape(candidates)[0]
         assert isinstance(pairs, Pairs)
-        weights, paired = self.unit(
-            candidates, events, pairs.impression, pairs.event, pairs.real, training=training
-        )
+        weights, _ = self.unit(candidates, events, *pairs.distinct, training=training)
+        weights = gather(weights, pairs.same_as)
         if self.settings.softmax:
-            logits = ops.where(pairs.real, weights, FAR_BELOW)
-            weights = segment_softmax(logits, pairs.impression, impressions)
+            weights = segment_softmax(weights, pairs.impression, impressions)
         if self.gain:
             weights = self.gain(weights, pairs.age)
-        weights *= ops.cast(pairs.real, weights.dtype)
-        interest = ops.segment_sum(paired * weights[:, None], pairs.impression, impressions)
-        return [interest], {}
+        weighted = gather(events, pairs.event) * weights[:, None]
+        return [ops.segment_sum(weighted, pairs.impression, impressions)], {}
 
     def _by_row(self, candidates: Tensor, events: Tensor, rows: Rows) -> Interests:
         padded = gather(ops.pad(events, [[0, 1], [0, 0]]), rows.event)

@@ -12,7 +12,7 @@ from pipeline.components.ingestion.partitions import changes
 from pipeline.components.ingestion.reading.rows import column_of
 from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
-from pipeline.records import Clock
+from pipeline.records import CLOCK_FIELDS, Clock
 
 Ranges = tuple[np.ndarray, np.ndarray]
 _BATCH_VALUES = 2**19  # impressions and events serialised at once
@@ -95,7 +95,7 @@ def block_batches(
         per_shown |= {f"context/{n}": shown[column_of(n)] for n in config.features_of("context")}
         groups = [
             (per_user, each),
-            ({"clock": pl.Series(np.tile(astuple(clock), len(users)))}, 3 * each),
+            ({"clock": pl.Series(np.tile(astuple(clock), len(users)))}, CLOCK_FIELDS * each),
             (per_event, carried_at - carried_at[0]),
             (per_shown, shown_at - shown_at[0]),
         ]
