@@ -86,7 +86,7 @@ class Training(Section):
     learning_rate: float = Field(0.0015, gt=0)
     """Adam's rate, for the dense weights."""
     embedding_learning_rate: float = Field(0.1, gt=0)
-    """Adagrad's rate, for the embeddings of ids. Categories learn four times as fast."""
+    """Adagrad's rate, for the embeddings."""
     regularization: float = Field(0.0, ge=0)
     """The lambda of mini-batch-aware regularisation."""
     id_dropout: float = Field(0.1, ge=0, lt=1)

@@ -7,20 +7,15 @@ from pipeline.transform.values import FIRST_KNOWN
 
 INITIAL_ACCUMULATOR = 0.5
 _MOST_CATEGORIES = 1000
-_CATEGORY_PACE = 4  # categories are common, so their rows can learn faster with no overfitting
 # Ids start near zero, as most are rare and would keep their initial noise.
 _ID_DEVIATION, _CATEGORY_DEVIATION = 0.02, 0.1
 _EPSILON = 1e-7
 
 
-def holds_ids(name: str, rows: int) -> bool:
-    """Users, items, and features as varied as authors or brands: tables that can memorise."""
-    return name in ("user", "item") or rows > _MOST_CATEGORIES
-
-
 class Table:
     def __init__(self, name: str, shape: tuple[int, int], random: np.random.Generator) -> None:
-        self.holds_ids = holds_ids(name, shape[0])
+        # Users, items, and features as varied as authors or brands: tables that can memorise.
+        self.holds_ids = name in ("user", "item") or shape[0] > _MOST_CATEGORIES
         deviation = _ID_DEVIATION if self.holds_ids else _CATEGORY_DEVIATION
         self.vectors = tf.Variable(random.standard_normal(shape, np.float32) * deviation)
         self.accumulator = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
@@ -31,7 +26,7 @@ class Table:
         tf.raw_ops.ResourceSparseApplyAdagradV2(
             var=self.vectors.handle,
             accum=self.accumulator.handle,
-            lr=rate if self.holds_ids else _CATEGORY_PACE * rate,
+            lr=rate,
             epsilon=_EPSILON,
             grad=gradient,
             indices=rows,
