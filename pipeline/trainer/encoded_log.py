@@ -3,13 +3,14 @@
 Training holds a whole split this way; the exported graph builds one from each request.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.trainer.layers.age_gain import AGE_BUCKETS
-from pipeline.trainer.layers.session_extractor import Grid
+from pipeline.trainer.layers.session_extractor import Grid, Grids
 from pipeline.trainer.models.batch import Batch, DistinctPairs, Pairs, Rows, SessionLayout
 from pipeline.transform.history import Sessions, enumerate_runs, newest_sessions
 
@@ -55,7 +56,9 @@ def draw_batch(
 
     layout: Pairs | Rows | SessionLayout | None = None
     if config.model.kind == "dsin":
-        events, event_history, lengths, layout = _sessions(config, log, start, end, history, time)
+        events, event_history, lengths, layout = _sessions(
+            config, log, start, end, history, time, is_request
+        )
     else:
         lengths = tf.minimum(end - start, config.model.history_length)
         event_history, place = enumerate_runs(lengths)
@@ -136,9 +139,12 @@ def _sessions(
     end: tf.Tensor,
     history: tf.Tensor,
     time: tf.Tensor,
+    is_request: bool,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, SessionLayout]:
-    slots = config.model.sessions
-    stop, kept = newest_sessions(log.sessions, start, end, slots, config.model.session_length)
+    slots, most = config.model.sessions, config.model.session_length
+    # Short sessions apart spare a batch much padding. A request gains more from few ops.
+    limits = [most] if is_request else [(most + 1) // 2, most]
+    stop, kept = newest_sessions(log.sessions, start, end, slots, most)
     flat_kept = tf.reshape(kept, [-1])
     slot = tf.cast(tf.where(flat_kept)[:, 0], tf.int32)
     lengths = tf.gather(flat_kept, slot)
@@ -152,7 +158,7 @@ def _sessions(
         event_session=session,
         event_position=position,
         lengths=lengths,
-        grid=_grid(lengths, session, position),
+        grids=_grids(lengths, session, position, limits),
         slot=slot,
         real_sessions=kept > 0,
         age=age_bucket(time[:, None] - tf.gather(newest, history)),
@@ -160,16 +166,19 @@ def _sessions(
     return events, tf.gather(slot // slots, session), tf.reduce_sum(kept, axis=1), layout
 
 
-def _grid(lengths: tf.Tensor, session: tf.Tensor, position: tf.Tensor) -> Grid:
-    several = lengths > 1
-    padded = tf.where(several)[:, 0]
-    longest = tf.maximum(tf.reduce_max(lengths), 1)
-    real = tf.range(longest) < tf.gather(lengths, padded)[:, None]
-    first = tf.gather(tf.cumsum(lengths, exclusive=True), padded)
-    row = tf.gather(tf.cumsum(tf.cast(several, tf.int32), exclusive=True), session)
-    lone = tf.size(real) + tf.range(tf.size(session))
-    return Grid(
-        event=first[:, None] + tf.range(longest) * tf.cast(real, tf.int32),
-        real=real,
-        cell=tf.where(tf.gather(several, session), row * longest + position, lone),
-    )
+def _grids(lengths: tf.Tensor, session: tf.Tensor, position: tf.Tensor, limits: list[int]) -> Grids:
+    """One grid for each limit, with the sessions that the one before cannot hold."""
+    first, taken = tf.cumsum(lengths, exclusive=True), tf.size(session)
+    grids, cell = [], tf.range(taken)
+    for shorter, limit in pairwise([1, *limits]):
+        belongs = (lengths > shorter) & (lengths <= limit)
+        members = tf.where(belongs)[:, 0]
+        sizes = tf.gather(lengths, members)
+        longest = tf.maximum(tf.reduce_max(sizes), 1)
+        real = tf.range(longest) < sizes[:, None]
+        event = tf.gather(first, members)[:, None] + tf.range(longest) * tf.cast(real, tf.int32)
+        grids.append(Grid(event, real))
+        row = tf.gather(tf.cumsum(tf.cast(belongs, tf.int32), exclusive=True), session)
+        cell = tf.where(tf.gather(belongs, session), taken + row * longest + position, cell)
+        taken += tf.size(real)
+    return Grids(tuple(grids), cell)

@@ -13,11 +13,17 @@ _INITIAL_SCALE = 0.15  # near the embeddings', or interests would drown the othe
 
 
 class Grid(NamedTuple):
-    """The sessions of more than one event, padded to one length. A lone event attends to itself."""
+    """Some sessions, padded to one length."""
 
-    event: Tensor  # [grid rows, longest] -> events
-    real: Tensor  # [grid rows, longest], boolean
-    cell: Tensor  # [events] -> the grid's cells, followed by all events
+    event: Tensor  # [sessions, longest] -> events
+    real: Tensor  # [sessions, longest], boolean
+
+
+class Grids(NamedTuple):
+    """The sessions of more than one event. A lone event attends to itself."""
+
+    by_length: tuple[Grid, ...]
+    cell: Tensor  # [events] -> all events, followed by each grid's cells
 
 
 class SessionExtractor(keras.layers.Layer):
@@ -47,24 +53,25 @@ class SessionExtractor(keras.layers.Layer):
             layer.build((None, width))
         self.narrow.build((None, 4 * width))
 
-    def call(self, events: Tensor, session: Tensor, lengths: Tensor, grid: Grid) -> Tensor:
+    def call(self, events: Tensor, session: Tensor, lengths: Tensor, grids: Grids) -> Tensor:
         """Takes [events, width], their sessions and those sessions' lengths: [sessions, width]."""
-        x = self.norms[0](events + self.merge_heads(self._attend(events, grid)))
+        x = self.norms[0](events + self.merge_heads(self._attend(events, grids)))
         x = self.norms[1](x + self.narrow(self.widen(x)))
         total = ops.segment_sum(x, session, ops.shape(lengths)[0])
         return total / ops.cast(lengths, x.dtype)[:, None]
 
-    def _attend(self, events: Tensor, grid: Grid) -> Tensor:
-        depth = self.width // self.heads
+    def _attend(self, events: Tensor, grids: Grids) -> Tensor:
+        queries = self.query(events) * (self.width // self.heads) ** -0.5
+        keys, values = self.key(events), self.value(events)
+        cells = [self._within(grid, queries, keys, values) for grid in grids.by_length]
+        return gather(ops.concatenate([values, *cells]), grids.cell)
 
+    def _within(self, grid: Grid, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         def by_head(rows: Tensor) -> Tensor:
-            padded = gather(ops.reshape(rows, (-1, self.heads, depth)), grid.event)
-            return ops.transpose(padded, (0, 2, 1, 3))
+            rows = ops.reshape(rows, (-1, self.heads, self.width // self.heads))
+            return ops.transpose(gather(rows, grid.event), (0, 2, 1, 3))
 
-        values = self.value(events)
-        query, key = by_head(self.query(events) * depth**-0.5), by_head(self.key(events))
-        logits = ops.matmul(query, ops.transpose(key, (0, 1, 3, 2)))
+        logits = ops.matmul(by_head(queries), ops.transpose(by_head(keys), (0, 1, 3, 2)))
         hidden = ops.cast(ops.logical_not(grid.real), logits.dtype) * FAR_BELOW
         attended = ops.matmul(ops.softmax(logits + hidden[:, None, None, :]), by_head(values))
-        cells = ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, self.width))
-        return gather(ops.concatenate([cells, values]), grid.cell)
+        return ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, self.width))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.session_extractor import Grid
+from pipeline.trainer.layers.session_extractor import Grids
 
 
 class Batch(NamedTuple):
@@ -57,7 +57,7 @@ class SessionLayout(NamedTuple):
     event_session: Tensor  # [events] -> sessions
     event_position: Tensor  # [events]
     lengths: Tensor  # [sessions]
-    grid: Grid
+    grids: Grids
     slot: Tensor  # [sessions]: history * slots + the session's place in its history
     real_sessions: Tensor  # [histories, slots], boolean
     age: Tensor  # [impressions, slots]: the age bucket of each session's newest event

@@ -122,7 +122,7 @@ class DsinInterest(Interest):
         assert isinstance(layout, SessionLayout)
         place = gather(layout.slot % slots, layout.event_session)
         encoded = self.encoding(events, place, layout.event_position)
-        sessions = self.extractor(encoded, layout.event_session, layout.lengths, layout.grid)
+        sessions = self.extractor(encoded, layout.event_session, layout.lengths, layout.grids)
         slotted = ops.segment_sum(sessions, layout.slot, ops.shape(layout.real_sessions)[0] * slots)
         states = evolved = ops.reshape(slotted, (-1, slots, self.width))
         for lstm in self.lstms:
