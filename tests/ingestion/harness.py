@@ -71,9 +71,9 @@ def run(config, partitions=1, chunk=2**20, block=(512, 1024), other_cuts=(), sum
         parts, tidied = _drain(stages.tidy_partition(g, survey, plan) for g in groups.items())
         ranges = stages.find_ranges(tidied, plan)
         times = merge(stages.count_times(part, ranges) for part in parts)
-        overview, so_far = stages.take_overview(times, read, tidied, survey, plan)
-        written = [stages.write_partition(part, overview, plan, output) for part in parts]
-        summary = conclude(merge([so_far, *written]), overview, plan, output)
+        so_far = stages.take_overview(times, read, tidied, survey, plan)
+        written = [stages.write_partition(part, so_far, plan, output) for part in parts]
+        summary = conclude(merge([so_far.tally, *written]), so_far.overview, plan, output)
         return Result(summary, read_records(folder))
 
 

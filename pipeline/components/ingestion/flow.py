@@ -8,7 +8,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from pipeline.components.ingestion import stages
-from pipeline.components.ingestion.blocks.building import Output, Overview
+from pipeline.components.ingestion.blocks.building import Output
 from pipeline.components.ingestion.blocks.events import Cut
 from pipeline.components.ingestion.conclusion import conclude
 from pipeline.components.ingestion.probe import Plan, make_plan
@@ -49,41 +49,40 @@ def ingest(
 
 def _wire(pipeline: beam.Pipeline, plan: Plan, output: Output) -> None:
     files = pipeline | "Files" >> beam.Create(plan.files)
+    once = pipeline | "Once" >> beam.Impulse()
+
+    def single(name: str, step: Callable[..., Any], *arguments: Any) -> AsSingleton:
+        return AsSingleton(once | name >> beam.Map(_call_once, step, *arguments))
+
     pieces, read = _with_tally(files, "Read", stages.read_file, plan)
-    survey = AsSingleton(read | "Survey" >> beam.Map(_call, stages.survey_logs, plan))
+    survey = single("Survey", stages.survey_logs, read, plan)
     keyed = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
     partitions, tidied = _with_tally(
         pieces | "ByUser" >> keyed, "Tidy", stages.tidy_partition, survey, plan
     )
-    ranges = AsSingleton(tidied | "Ranges" >> beam.Map(_call, stages.find_ranges, plan))
-    times = partitions | "Times" >> beam.Map(_call, stages.count_times, ranges)
-    times |= "MergeTimes" >> beam.CombineGlobally(_Merge())
-    overviews, so_far = _with_tally(
-        times,
-        "Overview",
-        stages.take_overview,
-        AsSingleton(read),
-        AsSingleton(tidied),
-        survey,
-        plan,
-    )
-    overview = AsSingleton(overviews)
-    _ = (
-        partitions
-        | "Write" >> beam.Map(_call, stages.write_partition, overview, plan, output)
-        | "MergeWritten" >> beam.CombineGlobally(_Merge())
-        | "Conclude" >> beam.Map(_call, _finish, AsSingleton(so_far), overview, plan, output)
-    )
+    ranges = single("Ranges", stages.find_ranges, tidied, plan)
+    times = _merged("Times", partitions | "Times" >> beam.Map(_call, stages.count_times, ranges))
+    so_far = single("Overview", stages.take_overview, times, read, tidied, survey, plan)
+    written = partitions | "Write" >> beam.Map(_call, stages.write_partition, so_far, plan, output)
+    single("Conclude", _finish, _merged("Write", written), so_far, plan, output)
 
 
 def _with_tally(
     inputs: beam.PCollection, name: str, step: Callable[..., Iterable[Any]], *arguments: Any
-) -> tuple[beam.PCollection, beam.PCollection]:
+) -> tuple[beam.PCollection, AsSingleton]:
     """A step's results, and its tallies merged into one."""
     outputs = inputs | name >> beam.FlatMap(_route, step, *arguments).with_outputs(
         "tallies", main="results"
     )
-    return outputs.results, outputs.tallies | f"Merge{name}" >> beam.CombineGlobally(_Merge())
+    return outputs.results, _merged(name, outputs.tallies)
+
+
+def _merged(name: str, tallies: beam.PCollection) -> AsSingleton:
+    return tallies | f"Merge{name}" >> beam.CombineGlobally(_Merge()).as_singleton_view()
+
+
+def _call_once(_: bytes, step: Callable[..., Any], *arguments: Any) -> Any:
+    return step(*arguments)
 
 
 def _call(element: Any, step: Callable[..., Any], *arguments: Any) -> Any:
@@ -96,11 +95,9 @@ def _route(element: Any, step: Callable[..., Iterable[Any]], *arguments: Any) ->
         yield TaggedOutput("tallies", result) if isinstance(result, Tally) else result
 
 
-def _finish(
-    written: Tally, so_far: Tally, overview: Overview | None, plan: Plan, output: Output
-) -> None:
+def _finish(written: Tally, so_far: stages.SoFar, plan: Plan, output: Output) -> None:
     try:
-        summary = conclude(merge([so_far, written]), overview, plan, output)
+        summary = conclude(merge([so_far.tally, written]), so_far.overview, plan, output)
         name, text = SUMMARY_FILE, summary.model_dump_json(indent=2)
     except DataError as error:
         name, text = _REFUSAL_FILE, str(error)

@@ -1,7 +1,7 @@
 """The steps of ingestion as plain functions, in their order. `flow` wires them with Beam."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -34,6 +34,12 @@ class Survey:
     spans: dict[str, tuple[int, int]]
     clock: Clock
     shapes: dict[str, bytes]  # each log with no rows, for partitions that get none
+
+
+@dataclass(frozen=True)
+class SoFar:
+    overview: Overview | None  # None if the data will be refused
+    tally: Tally  # all that has been counted, less what only the overview needed
 
 
 def read_file(file: InputFile, plan: Plan, size: int = CHUNK_SIZE) -> Iterator[Piece | Tally]:
@@ -107,8 +113,7 @@ def count_times(partition: Partition, ranges: list[tuple[int, int]]) -> Tally:
 
 def take_overview(
     times: Tally, read: Tally, tidied: Tally, survey: Survey | None, plan: Plan
-) -> tuple[Overview | None, Tally]:
-    """Also gives all that has been counted so far, less what only the overview needed."""
+) -> SoFar:
     config, tally = plan.config, merge([read, tidied])
     overview = None
     tally.problems += varying_features(tally, config)
@@ -126,13 +131,12 @@ def take_overview(
             first_seen.sort("time", "item") if config.data.negatives else first_seen.clear(),
             tables.get("users"),
         )
-    return overview, replace(tally, frames={k: f for k, f in tally.frames.items() if k == ("bad",)})
+    tally.frames = {key: frame for key, frame in tally.frames.items() if key[0] == "bad"}
+    return SoFar(overview, tally)
 
 
-def write_partition(
-    partition: Partition, overview: Overview | None, plan: Plan, output: Output
-) -> Tally:
-    if overview is None:
+def write_partition(partition: Partition, so_far: SoFar, plan: Plan, output: Output) -> Tally:
+    if so_far.overview is None:
         return Tally()
     logs = {source: unpack(data) for source, data in partition[1].items()}
-    return build_partition(partition[0], logs, overview, plan.config, output)
+    return build_partition(partition[0], logs, so_far.overview, plan.config, output)

@@ -1,5 +1,6 @@
 """Takes a partition from usable rows to written blocks."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -18,7 +19,7 @@ from pipeline.components.ingestion.partitions import in_order
 from pipeline.components.ingestion.reading.rows import column_of
 from pipeline.components.ingestion.set_aside import TOO_EARLY
 from pipeline.components.ingestion.splits import Boundaries
-from pipeline.components.ingestion.tally import Tally
+from pipeline.components.ingestion.tally import Tally, merge
 from pipeline.components.ingestion.writing import write_records
 from pipeline.config import Config
 from pipeline.records import BLOCK_SPLITS, TEST, TRAIN, Clock
@@ -63,10 +64,11 @@ def build_partition(
         tally_leads(impressions, events, overview.catalog, clock, config, tally)
 
     trained_users = impressions.filter(overview.boundaries.holds(TRAIN)).select("user").unique()
-    for split in BLOCK_SPLITS:
-        shown = impressions.filter(overview.boundaries.holds(split))
+
+    def build_split(split: str) -> Tally:
+        tally, shown = Tally(), impressions.filter(overview.boundaries.holds(split))
         if shown.is_empty():
-            continue
+            return tally
         cuts = [
             (data.history_delay, data.max_events),
             *(output.other_cuts if split == TEST else ()),
@@ -86,7 +88,10 @@ def build_partition(
             if split == TRAIN and data.events_have_item:
                 counted = events["item"].gather(blocks.event_rows[blocks.is_new])
                 tally.count_values("items/counted", counted)
-    return tally
+        return tally
+
+    with ThreadPoolExecutor() as threads:  # encoding and gzip release the GIL
+        return merge([tally, *threads.map(build_split, BLOCK_SPLITS)])
 
 
 def _join_users(
