@@ -4,7 +4,18 @@ import json
 from typing import Any, NamedTuple
 
 import tensorflow_data_validation as tfdv
-from tfx import v1 as tfx
+from tfx.components import (  # not `tfx.v1`, which spends seconds importing Vertex AI
+    ExampleValidator,
+    SchemaGen,
+    StatisticsGen,
+    Trainer,
+    Transform,
+    Tuner,
+)
+from tfx.orchestration.pipeline import Pipeline
+from tfx.proto.trainer_pb2 import EvalArgs, TrainArgs
+from tfx.proto.transform_pb2 import SplitsConfig
+from tfx.types import Channel
 
 from pipeline import fingerprints
 from pipeline.components import lineage, versions
@@ -36,13 +47,13 @@ def component_names(config: Config) -> list[str]:
 
 def build_pipeline(
     config: Config, data_fingerprint: str, until: str | None = None, start: Start | None = None
-) -> tfx.dsl.Pipeline:
+) -> Pipeline:
     """The whole pipeline, or its components up to and including the one named `until`."""
     start = start or Start(versions.live_version(config), versions.now())
     components = _components(config, data_fingerprint, start)
     if until:
         components = components[: [each.id for each in components].index(until) + 1]
-    return tfx.dsl.Pipeline(
+    return Pipeline(
         pipeline_name=config.name,
         pipeline_root=lineage.artifact_root(config),
         components=components,
@@ -70,7 +81,7 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
         anomalies=validation[-1].outputs["anomalies"],
     )
 
-    transform = tfx.components.Transform(
+    transform = Transform(
         examples=examples,
         schema=example_gen.outputs["schema"],
         preprocessing_fn="pipeline.transform.preprocessing.preprocessing_fn",
@@ -79,7 +90,7 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
             "code": code_fingerprint("transform"),
         },
         # The test split stays raw: each model reads it through its own graph.
-        splits_config=tfx.proto.SplitsConfig(
+        splits_config=SplitsConfig(
             analyze=[TRAIN, CATALOG], transform=[TRAIN, VALIDATION, CATALOG]
         ),
         disable_analyzer_cache=True,
@@ -139,16 +150,16 @@ def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[str
     return [(theirs.model_dump(mode="json")["history_delay"], theirs.max_events)]
 
 
-def _validation(examples: tfx.dsl.Channel) -> list[Component]:
+def _validation(examples: Channel) -> list[Component]:
     """Infers a schema from the training split, and checks the test split against it."""
-    statistics = tfx.components.StatisticsGen(
+    statistics = StatisticsGen(
         examples=examples,
         stats_options=tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True),
     ).outputs["statistics"]
-    schema = tfx.components.SchemaGen(
+    schema = SchemaGen(
         statistics=statistics, infer_feature_shape=False, exclude_splits=[TEST]
     ).outputs["schema"]
-    validator = tfx.components.ExampleValidator(statistics=statistics, schema=schema)
+    validator = ExampleValidator(statistics=statistics, schema=schema)
     return [statistics.producer_component, schema.producer_component, validator]
 
 
@@ -163,15 +174,15 @@ def _training(
     inputs = {
         "examples": transform.outputs["transformed_examples"],
         "transform_graph": transform.outputs["transform_graph"],
-        "train_args": tfx.proto.TrainArgs(splits=[TRAIN]),
-        "eval_args": tfx.proto.EvalArgs(splits=[VALIDATION]),
+        "train_args": TrainArgs(splits=[TRAIN]),
+        "eval_args": EvalArgs(splits=[VALIDATION]),
     }
     tuners = []
     if config.tuning:
         tuner_fn = "pipeline.trainer.tuning.tuner_fn"
-        tuners = [tfx.components.Tuner(tuner_fn=tuner_fn, custom_config=custom_config, **inputs)]
+        tuners = [Tuner(tuner_fn=tuner_fn, custom_config=custom_config, **inputs)]
     live_dir = str(start_from.folder) if start_from else ""
-    trainer = tfx.components.Trainer(
+    trainer = Trainer(
         run_fn="pipeline.trainer.run.run_fn",
         custom_config=custom_config | {"live_dir": live_dir, "live": _pushed_at(start_from)},
         hyperparameters=tuners[0].outputs["best_hyperparameters"] if tuners else None,

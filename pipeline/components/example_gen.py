@@ -5,12 +5,12 @@ import json
 import apache_beam as beam
 import tensorflow as tf
 from tensorflow_transform.tf_metadata import schema_utils
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     OutputArtifact,
     Parameter,
 )
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, Schema
 from tfx.utils import io_utils
@@ -26,7 +26,7 @@ _SAMPLED_SPLITS = [TRAIN, TEST]  # the oldest and the newest
 _SAMPLED_BLOCKS = 1000  # of each
 
 
-@tfx.dsl.components.component(use_beam=True)
+@component(use_beam=True)
 def ClickLogExampleGen(
     settings: Parameter[str],
     other_cuts: Parameter[str],
@@ -63,5 +63,6 @@ def _copy_sample(split_dir: str, sample_dir: str) -> None:
     blocks = files.interleave(lambda file: tf.data.TFRecordDataset(file, "GZIP"), cycle_length=16)
     tf.io.gfile.makedirs(sample_dir)
     with tf.io.TFRecordWriter(f"{sample_dir}/sample.gz", "GZIP") as writer:
-        for block in blocks.take(_SAMPLED_BLOCKS).as_numpy_iterator():
-            writer.write(block)
+        for batch in blocks.batch(_SAMPLED_BLOCKS).take(1):
+            for block in batch.numpy():
+                writer.write(block)

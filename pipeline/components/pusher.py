@@ -1,7 +1,7 @@
 """The TFX component that makes a blessed model live. TFX's own Pusher is not atomic."""
 
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import InfraBlessing, Model, ModelEvaluation, PushedModel
 from tfx.utils.path_utils import serving_model_dir
 
@@ -14,7 +14,7 @@ from pipeline.config import Config
 from pipeline.errors import DinflowError
 
 
-@tfx.dsl.components.component
+@component
 def Pusher(
     settings: Parameter[str],
     fingerprint: Parameter[str],

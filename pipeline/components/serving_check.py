@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import InfraBlessing, Model, ModelBlessing
 from tfx.utils.path_utils import serving_model_dir
 
@@ -17,7 +17,7 @@ from serving.saved_model import LoadedModel
 _UNSERVABLE = ("PyFunc", "EagerPyFunc", "Xla", "_Xla", "Cudnn")
 
 
-@tfx.dsl.components.component
+@component
 def ServingCheck(
     model: InputArtifact[Model],
     blessing: InputArtifact[ModelBlessing],

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import apache_beam as beam
 import tensorflow as tf
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
     OutputArtifact,
     Parameter,
 )
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 from tfx.utils.path_utils import serving_model_dir
 
@@ -30,7 +30,7 @@ from pipeline.storage import write_file
 from serving.saved_model import LoadedModel
 
 
-@tfx.dsl.components.component(use_beam=True)
+@component(use_beam=True)
 def Evaluator(
     settings: Parameter[str],
     live_dir: Parameter[str],

@@ -3,8 +3,8 @@
 import logging
 
 from tensorflow_metadata.proto.v0 import anomalies_pb2
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import ExampleAnomalies
 
@@ -24,7 +24,7 @@ _Kind = anomalies_pb2.AnomalyInfo
 _BROKEN = {_Kind.SCHEMA_MISSING_COLUMN, _Kind.UNEXPECTED_DATA_TYPE}
 
 
-@tfx.dsl.components.component
+@component
 def DataGate(
     settings: Parameter[str],
     started: Parameter[str],

@@ -1,7 +1,7 @@
 """The TFX component that records a run's outcome, and writes its report."""
 
-from tfx import v1 as tfx
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation, PushedModel
 from tfx.utils.path_utils import serving_model_dir
 
@@ -15,7 +15,7 @@ from pipeline.components.report.publishing import publish
 from pipeline.config import Config
 
 
-@tfx.dsl.components.component
+@component
 def Report(
     settings: Parameter[str],
     examples: InputArtifact[Examples],

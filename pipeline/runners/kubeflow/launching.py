@@ -2,10 +2,10 @@
 
 import logging
 
-from tfx import v1 as tfx
 from tfx.dsl.compiler import compiler, constants
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.metadata import Metadata
+from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from pipeline.components import lineage
@@ -40,7 +40,7 @@ def launch(record: RunRecord, name: str, live: Version | None) -> Outcome | None
     return outcome
 
 
-def _launch_node(pipeline: tfx.dsl.Pipeline, name: str, run_id: str) -> None:
+def _launch_node(pipeline: Pipeline, name: str, run_id: str) -> None:
     compiled = compiler.Compiler().compile(pipeline)
     runtime_parameter_utils.substitute_runtime_parameter(
         compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
