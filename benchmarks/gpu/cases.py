@@ -43,5 +43,5 @@ def _case(config: Config, data: TrainingData) -> dict[str, Any]:
         "weights": weights,
         "vectors": vectors,
         "logit": prediction.logit.numpy(),
-        **tf.nest.map_structure(lambda tensor: tensor.numpy(), example._asdict()),
+        **tf.nest.map_structure(lambda t: None if t is None else t.numpy(), example._asdict()),
     }
