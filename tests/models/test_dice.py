@@ -32,13 +32,20 @@ def test_a_row_trains_as_its_copies_would(dice, random, fused):
         p = tf.sigmoid((rows - mean) / tf.sqrt(variance + 1e-8))
         plain = p * rows + (1 - p) * dice.alpha.value * rows
     rows = rows.numpy()
-    assert_allclose(y, equations.dice(rows, dice.alpha.numpy(), rows.mean(0), rows.var(0)), 1e-5)
+    expected = equations.dice(rows, dice.alpha.numpy(), rows.mean(0), rows.var(0))
+    assert_allclose(y, expected, atol=1e-5)
     ours, autodiff = (tape.gradient(out, [s, dice.alpha.value], upstream) for out in (y, plain))
     for got, wanted in zip(ours, autodiff, strict=True):
-        assert_allclose(tf.convert_to_tensor(got), tf.convert_to_tensor(wanted), atol=1e-4)
+        assert_allclose(tf.convert_to_tensor(got), tf.convert_to_tensor(wanted), atol=1e-5)
 
 
-def test_inference_is_right_after_a_single_batch(random):
+def test_the_moments_are_right_after_a_single_batch(dice, random):
+    s = random.normal(50, 10, (200, 3)).astype("float32")
+    dice(s)
+    assert_allclose([dice.mean.numpy(), dice.variance.numpy()], [s.mean(0), s.var(0)], rtol=1e-5)
+
+
+def test_an_mlp_scores_as_it_trained_after_a_single_batch(random):
     mlp = Mlp([3], "dice")
     x = random.normal(50, 10, (200, 5)).astype("float32")
     trained = mlp(x, training=True)
