@@ -52,7 +52,8 @@ class Schedule:
         self.config, self.devices = config, devices
         self.history_key = split.log.history_key.numpy()
         times = split.log.time.numpy()
-        self.time, wanted = times if config.training.newest_last else None, times > after
+        self.time = times if config.training.newest_last else None
+        wanted = times > after
         self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
         self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
         self.impressions = len(self.clicks) + self.kept_skips
