@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.harness import Setup, bench_for, print_table
-from benchmarks.quality import scored
 from benchmarks.shops import write_shops
 from pipeline.config import Config, load_config
 from pipeline.runners.comparison import Bench, Trial
@@ -40,7 +39,7 @@ def ablation(setup: Setup) -> None:
     def rows() -> Iterator[list[str]]:
         for kind, changes in ABLATIONS.items():
             configs = [log.changed({"model.kind": kind}) for log in logs]
-            cases = [(b, c, scored(b, c)) for b, c in zip(benches, configs, strict=True)]
+            cases = [(b, c, b.trial(c)) for b, c in zip(benches, configs, strict=True)]
             defaults = (bench.rows({"": default}, "")[0].gauc for bench, _, default in cases)
             yield [f"**{kind.upper()}**", *(f"{gauc:.4f}" for gauc in defaults)]
             for name, change in changes.items():
@@ -50,5 +49,5 @@ def ablation(setup: Setup) -> None:
 
 
 def _change(bench: Bench, config: Config, default: Trial) -> str:
-    gain = bench.rows({"changed": scored(bench, config), "": default}, "")[0].gain
-    return f"{gain.gauc:+.4f} ± {gain.interval[1] - gain.gauc:.4f}"
+    gain = bench.rows({"changed": bench.trial(config), "": default}, "")[0].gain
+    return str(gain.change)

@@ -12,46 +12,36 @@ import tensorflow_transform as tft
 from tfx import v1 as tfx
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
-from pipeline.components.evaluation.scoring import split_batches, table_of
+from pipeline.components.evaluation.blocks import Blocks, read_catalog, split_blocks
 from pipeline.components.ingestion.runner_options import beam_args
 from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
-from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN, VALIDATION
-from pipeline.trainer.export.raw_blocks import parse_blocks
-from pipeline.transform.history import history_ends
+from pipeline.records import BLOCK_SPLITS, TRAIN, VALIDATION
 
 
-def write_ready_records(config: Config, examples_dir: str, folder: Path) -> None:
+def write_ready_records(examples_dir: str, folder: Path) -> None:
     """Unfolds dinflow's blocks. This is not timed: plain TFX starts from ready records."""
-    pages = split_batches(examples_dir, CATALOG)
-    category = dict(
-        row for page in pages for row in table_of(page, ["catalog_item", "catalog/category"]).rows()
-    )
+    category = read_catalog(examples_dir).select("item", category="catalog/category")
     for split in BLOCK_SPLITS:
         (folder / split).mkdir(parents=True)
         with tf.io.TFRecordWriter(str(folder / split / "records")) as writer:
-            for records in split_batches(examples_dir, split):
-                for example in RecordBatchToExamples(_unfolded(config, records, category)):
+            for blocks in split_blocks(examples_dir, split):
+                for example in RecordBatchToExamples(_unfolded(blocks, category)):
                     writer.write(example)
 
 
-def _unfolded(config: Config, records: list[bytes], category: dict[str, str]) -> pa.RecordBatch:
-    blocks, table = parse_blocks(config, records), table_of(records, ["item", "user", "label"])
-    end = history_ends(blocks.event_block, blocks.event_time, blocks.block, blocks.time).numpy()
-    start = np.maximum(np.searchsorted(blocks.event_block, blocks.block), end - 50)
-    history = tf.ragged.range(start, end)
-    events = [item.decode() for item in blocks.event_fields["item"].numpy()]
-    columns = {}
-    for name, values in {
-        "user": table["user"].to_list(),
-        "item": table["item"].to_list(),
-        "category": [category[item] for item in table["item"]],
-        "label": table["label"].to_list(),
-    }.items():
-        columns[name] = as_lists(pl.Series(values), np.arange(len(table) + 1))
-    for name, values in {"item": events, "category": [category[e] for e in events]}.items():
-        copies = pl.Series(values, dtype=pl.String).gather(history.values.numpy())
-        columns[f"history_{name}"] = as_lists(copies, history.row_splits)
+def _unfolded(blocks: Blocks, category: pl.DataFrame) -> pa.RecordBatch:
+    block, time = (blocks.impressions[name].to_numpy() for name in ("block", "time"))
+    end = blocks.events_before(block, time)
+    history = tf.ragged.range(np.maximum(blocks.events_before(block, 0 * time), end - 50), end)
+    shown, events = (
+        table.join(category, on="item", maintain_order="left")
+        for table in (blocks.impressions, blocks.events.select(item="event/item"))
+    )
+    each = np.arange(len(shown) + 1)
+    columns = {name: as_lists(shown[name], each) for name in ("user", "item", "category", "label")}
+    for copies in events[history.values.numpy()]:
+        columns[f"history_{copies.name}"] = as_lists(copies, history.row_splits)
     return pa.RecordBatch.from_pydict(columns)
 
 

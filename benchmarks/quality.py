@@ -7,32 +7,20 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-import tensorflow as tf
 
 from benchmarks.harness import Setup, bench_for, print_table, untrained
-from benchmarks.peers.arrays import write_arrays
+from benchmarks.peers.arrays import parse_blocks, write_arrays
 from benchmarks.shops import write_shops
-from pipeline.components.evaluation.scoring import split_batches
+from pipeline.components.evaluation.blocks import split_records
 from pipeline.config import Config, load_config
 from pipeline.records import TEST
 from pipeline.runners.comparison import ITEM_RATE, Bench, Trial
-from pipeline.trainer.export.raw_blocks import parse_blocks
 from pipeline.trainer.export.served_model import ServedModel
 from pipeline.trainer.fit import epochs, new_learner
-from pipeline.trainer.training_data import Split
 from serving.memory import keeping_all_freed_memory
 
 SEEDS = (1, 2, 3)
 _HEADER = ["Model", "GAUC", "AUC", "Log loss"]
-
-
-def scored(bench: Bench, config: Config) -> Trial:
-    """Through the graph that would be exported."""
-    model = ServedModel(config, bench.data, bench.train(config)[0])
-    spec = [tf.TensorSpec([None], tf.string)]
-    score = tf.function(model.score_blocks, input_signature=spec, autograph=False)
-    batches = split_batches(bench.examples_dir, TEST)
-    return Trial(np.concatenate([score(batch)["score"] for batch in batches]))
 
 
 def _measured(bench: Bench, *trials: Trial) -> list[float]:
@@ -51,7 +39,7 @@ def quality(setup: Setup) -> None:
         yield [ITEM_RATE, *_cells(_measured(bench, bench.item_click_rate()))]
         for kind in ("base", "din", "dsin"):
             configs = [log.changed({"model.kind": kind, "seed": seed}) for seed in SEEDS]
-            yield [kind, *_cells(_measured(bench, *(scored(bench, each) for each in configs)))]
+            yield [kind, *_cells(_measured(bench, *(bench.trial(each) for each in configs)))]
 
     for log in map(load_config, setup.logs):
         print_table(log.name, _HEADER, rows(log, bench_for(log)))
@@ -65,7 +53,7 @@ def shops(setup: Setup) -> None:
         floor, ceiling = (_measured(bench, trial)[0] for trial in trials.values())
         for kind in ("base", "din", "dsin"):
             config = log.changed({"model.kind": kind})
-            trials[kind] = scored(bench, config)
+            trials[kind] = bench.trial(config)
             if kind != "base":
                 trials[f"DeepCTR's {kind}"] = _deepctr(setup, bench, config)[0]
         for name, trial in trials.items():
@@ -79,8 +67,9 @@ def shops(setup: Setup) -> None:
 def _truth(config: Config, bench: Bench) -> Trial:
     log = pl.read_csv(config.data.impressions.path)
     keys = {"left_on": ["user", "item", "time"], "right_on": ["user_id", "item_id", "timestamp"]}
-    joined = bench.test.join(log.unique(keys["right_on"]), **keys, maintain_order="left")
-    return Trial(joined["true_probability"].to_numpy())
+    test = bench.test.with_columns(pl.col("time") + pl.col("shown_after"))
+    joined = test.join(log.unique(keys["right_on"]), **keys, maintain_order="left")
+    return Trial(joined.select(score="true_probability"))
 
 
 def race(setup: Setup) -> None:
@@ -109,12 +98,16 @@ def _seconds_to(gauc: float, bench: Bench, config: Config) -> str:
 
 
 def _deepctr(setup: Setup, bench: Bench, config: Config) -> tuple[Trial, dict[str, float]]:
-    records = [record for batch in split_batches(bench.examples_dir, TEST) for record in batch]
+    records = list(split_records(bench.examples_dir, TEST))
     model = ServedModel(config, bench.data, untrained(config, bench.data))
-    test = Split(model.encode(parse_blocks(config, records)), bench.label, bench.user)
+    test = bench.data.validation._replace(
+        log=model.encode(parse_blocks(config, records)),
+        label=bench.test["label"].to_numpy(),
+        user=bench.test["user"].rle_id().to_numpy(),
+    )
     with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
         files = [f"{scratch}/{name}.npz" for name in ("train", "validation", "test")]
         for split, file in zip((bench.data.train, bench.data.validation, test), files, strict=True):
             write_arrays(config, bench.data, split, file)
         figures = setup.peer("deepctr", "quality", *files, f"{scratch}/scores.npy")
-        return Trial(np.load(f"{scratch}/scores.npy")), figures
+        return Trial(pl.DataFrame({"score": np.load(f"{scratch}/scores.npy")})), figures

@@ -16,8 +16,9 @@ from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import write_reference_log
 from benchmarks.plain_tfx import run_plain_tfx, write_ready_records
 from pipeline.components.evaluation.analysis import analyse
-from pipeline.components.evaluation.extraction import ScoreByUser
-from pipeline.components.evaluation.ranking_metrics import CANDIDATE
+from pipeline.components.evaluation.extraction import Contest, ScoreByUser
+from pipeline.components.evaluation.requests import Caller
+from pipeline.components.evaluation.results import CANDIDATE
 from pipeline.components.evaluation.scoring import score_split
 from pipeline.components.ingestion.runner_options import beam_args
 from pipeline.components.ingestion.writing import as_lists
@@ -41,7 +42,7 @@ def preparation(setup: Setup) -> None:
         with prepared(config, "Transform") as steps:
             ours = time.perf_counter() - started
         records = Path(scratch, "ready")
-        write_ready_records(config, steps["ClickLogExampleGen"].outputs["examples"], records)
+        write_ready_records(steps["ClickLogExampleGen"].outputs["examples"], records)
         theirs = _seconds(run_plain_tfx, config, records, Path(scratch, "plain"))
     parts = ", ".join(f"{n} {s.seconds:.1f}" for n, s in steps.items() if s.seconds > 0.5)
     row = [f"{theirs:.0f}", f"{ours:.1f} ({parts})", f"{theirs / ours:.1f}x"]
@@ -61,13 +62,13 @@ def evaluation(setup: Setup) -> None:
         fitted = untrained(config, bench.data)
         with tempfile.TemporaryDirectory() as scratch:
             export_model(config, bench.data, fitted, Path(scratch, "model"))
-            models = {CANDIDATE: f"{scratch}/model"}
-            scoring = ScoreByUser(config, bench.examples_dir, len(bench.test), models, None)
-            ours = _seconds(analyse, _pipeline(config), scoring, [CANDIDATE], f"{scratch}/ours")
+            contest = Contest(config, bench.examples_dir, {CANDIDATE: (f"{scratch}/model", config)})
+            scoring = ScoreByUser(contest)
+            ours = _seconds(analyse, _pipeline(config), scoring, contest.names, f"{scratch}/ours")
             row = [f"{users:,}", f"{len(bench.test):,}", f"{ours:.1f}", "", ""]
             if not rows:
-                with LoadedModel(models[CANDIDATE]) as model:
-                    scored = score_split(model, bench.examples_dir, TEST)
+                with LoadedModel(f"{scratch}/model") as model:
+                    scored = score_split(Caller(model, config, config), bench.examples_dir, TEST)
                 theirs = _seconds(_slice_for_each_user, config, scored, f"{scratch}/theirs")
                 row[3:] = f"{theirs:.0f}", f"{theirs / ours:.0f}x"
         rows.append(row)

@@ -1,7 +1,8 @@
 """The one pipeline definition, for LocalDagRunner and for Kubeflow."""
 
 import json
-from typing import Any, NamedTuple
+from datetime import timedelta
+from typing import Any
 
 import tensorflow_data_validation as tfdv
 from tfx.components import (  # not `tfx.v1`, which spends seconds importing Vertex AI
@@ -16,41 +17,34 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.proto.trainer_pb2 import EvalArgs, TrainArgs
 from tfx.proto.transform_pb2 import SplitsConfig
 from tfx.types import Channel
+from tfx_bsl.public.proto import slicing_spec_pb2
 
 from pipeline import fingerprints
 from pipeline.components import lineage, versions
 from pipeline.components.evaluation.component import Evaluator
-from pipeline.components.example_gen import ClickLogExampleGen
+from pipeline.components.example_gen import ClickLogExampleGen, Reading
 from pipeline.components.gate.component import DataGate
+from pipeline.components.ingestion.fingerprint import InputFiles
 from pipeline.components.ingestion.runner_options import beam_args
 from pipeline.components.pusher import Pusher
 from pipeline.components.report.component import Report
 from pipeline.components.serving_check import ServingCheck
+from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.fingerprints import code_fingerprint, digest
-from pipeline.records import CATALOG, TEST, TRAIN, VALIDATION
+from pipeline.records import CATALOG, DAY_FIELD, DAYS, TEST, TRAIN, VALIDATION, history_cut
 
 Component = Any  # TFX's components share no public base class
 
 
-class Start(NamedTuple):
-    """What a run found when it began. Each of its processes must build from the same."""
-
-    live: versions.Version | None
-    time: int
-
-
 def component_names(config: Config) -> list[str]:
     """In the order in which they run."""
-    return [each.id for each in _components(config, "", Start(None, 0))]
+    return [each.id for each in _components(config, Start(InputFiles(), {}, None, 0), True)]
 
 
-def build_pipeline(
-    config: Config, data_fingerprint: str, until: str | None = None, start: Start | None = None
-) -> Pipeline:
+def build_pipeline(config: Config, start: Start, until: str | None = None) -> Pipeline:
     """The whole pipeline, or its components up to and including the one named `until`."""
-    start = start or Start(versions.live_version(config), versions.now())
-    components = _components(config, data_fingerprint, start)
+    components = _components(config, start, may_push=until is None)
     if until:
         components = components[: [each.id for each in components].index(until) + 1]
     return Pipeline(
@@ -63,20 +57,25 @@ def build_pipeline(
     )
 
 
-def _components(config: Config, data_fingerprint: str, start: Start) -> list[Component]:
+def _components(config: Config, start: Start, may_push: bool) -> list[Component]:
     live, started = start.live, str(start.time)  # on MySQL, the store's integers have 32 bits
-    settings = config.model_dump_json()
+    settings, data_fingerprint = config.model_dump_json(), start.files.fingerprint
+    cuts = _other_cuts(config, live)
+    reading = Reading(files=start.files, refused_days=start.refused_days, other_cuts=cuts)
 
     example_gen = ClickLogExampleGen(
         settings=json.dumps(fingerprints.ingestion_settings(config)),
-        other_cuts=json.dumps(_other_cuts(config, live)),
-        fingerprint=digest(data_fingerprint, code_fingerprint("ingestion")),
+        reading=reading.model_dump_json(),
+        fingerprint=code_fingerprint("ingestion"),
     )
     examples, summary = example_gen.outputs["examples"], example_gen.outputs["summary"]
     validation = _validation(example_gen.outputs["sample"])
+    statistics = validation[0].outputs["statistics"]
     gate = DataGate(
         settings=settings,
         started=started,
+        may_push=int(may_push),
+        statistics=statistics,
         summary=summary,
         anomalies=validation[-1].outputs["anomalies"],
     )
@@ -99,11 +98,13 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
     transform.add_upstream_node(gate)
 
     warm = live and live.release and config.training.warm_start
+    if live and live.release and live.release.data.held_back and config.gate.accept_changes:
+        warm = False  # it would pass over the days that are now accepted
     training = _training(config, transform, live if warm else None)
     model = training[-1].outputs["model"]
     evaluator = Evaluator(
         settings=json.dumps(
-            fingerprints.ingestion_settings(config) | config.model_dump(include={"gate"})
+            fingerprints.transform_settings(config) | config.model_dump(include={"gate"})
         ),
         live_dir=str(live.folder) if live else "",
         fingerprint=digest(_pushed_at(live), code_fingerprint("evaluator")),
@@ -120,6 +121,7 @@ def _components(config: Config, data_fingerprint: str, start: Start) -> list[Com
         started=started,
         model=model,
         summary=summary,
+        statistics=statistics,
         evaluation=evaluation,
         infra_blessing=serving_check.outputs["infra_blessing"],
     )
@@ -140,26 +142,31 @@ def _pushed_at(version: versions.Version | None) -> int | None:
     return version.release.pushed_at if version and version.release else None
 
 
-def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[str, int]]:
+def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[timedelta, int]]:
     """The live model's history cut, if the test blocks would not otherwise serve it."""
     if not (manifest := live and live.manifest):
         return []
-    ours, theirs = config.data, manifest.config.data
-    if theirs.history_delay == ours.history_delay and theirs.max_events <= ours.max_events:
+    delay, events = history_cut(manifest.config, config)
+    if delay == config.data.history_delay and events <= config.data.max_events:
         return []
-    return [(theirs.model_dump(mode="json")["history_delay"], theirs.max_events)]
+    return [(delay, events)]
 
 
 def _validation(examples: Channel) -> list[Component]:
-    """Infers a schema from the training split, and checks the test split against it."""
-    statistics = StatisticsGen(
-        examples=examples,
-        stats_options=tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True),
-    ).outputs["statistics"]
+    """Infers a schema from the training split, and checks the later ones against it."""
+    by_day = slicing_spec_pb2.SlicingSpec(feature_keys=[DAY_FIELD])
+    options = tfdv.StatsOptions(
+        slicing_config=slicing_spec_pb2.SlicingConfig(slicing_specs=[by_day]),
+        experimental_use_sketch_based_topk_uniques=True,
+        num_top_values=3,
+        num_rank_histogram_buckets=100,
+        num_histogram_buckets=20,
+    )
+    statistics = StatisticsGen(examples=examples, stats_options=options).outputs["statistics"]
     schema = SchemaGen(
-        statistics=statistics, infer_feature_shape=False, exclude_splits=[TEST]
+        statistics=statistics, infer_feature_shape=False, exclude_splits=[VALIDATION, TEST, DAYS]
     ).outputs["schema"]
-    validator = ExampleValidator(statistics=statistics, schema=schema)
+    validator = ExampleValidator(statistics=statistics, schema=schema, exclude_splits=[DAYS])
     return [statistics.producer_component, schema.producer_component, validator]
 
 

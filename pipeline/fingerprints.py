@@ -23,7 +23,7 @@ _CODE = {
     ],
     "transform": ["records.py", "config", "transform"],
     "trainer": ["records.py", "config", "transform", "trainer", "metrics.py", "manifest.py"],
-    "evaluator": ["metrics.py", "components/evaluation", "components/frames.py"],
+    "evaluator": ["metrics.py", "records.py", "config", "components"],
 }
 
 
@@ -44,7 +44,7 @@ def ingestion_settings(config: Config) -> dict[str, Any]:
         include={"name", "data", "features"} | ({"seed"} if config.data.negatives else set()),
         exclude={"features": {"__all__": {"embedding"}}},
     )
-    return settings | {"model": {"kind": "base"}}
+    return settings | {"model": {"kind": "base"}, "gate": {"slices": config.slice_columns}}
 
 
 def transform_settings(config: Config) -> dict[str, Any]:

@@ -19,19 +19,26 @@ class Check(BaseModel):
     logloss: float
     auc: float
     gauc: float | None
+    same_moment_gauc: float | None = None
 
     @property
     def merit(self) -> float:
-        """What early stopping and tuning maximise. Log loss steadies the noisier GAUC."""
-        return (self.gauc or self.auc) - self.logloss
+        """What early stopping and tuning maximise. The gate excuses a fall in neither part."""
+        return (self.same_moment_gauc or self.gauc or self.auc) - self.logloss
 
     def __str__(self) -> str:
-        gauc = f"{self.gauc:.4f}" if self.gauc is not None else "undefined"
-        return f"epoch {self.epoch:g}: validation GAUC {gauc}, log loss {self.logloss:.4f}"
+        gauc, same_moment = (
+            "undefined" if value is None else f"{value:.4f}"
+            for value in (self.gauc, self.same_moment_gauc)
+        )
+        return (
+            f"epoch {self.epoch:g}: validation GAUC {gauc}, same-moment {same_moment}, "
+            f"log loss {self.logloss:.4f}"
+        )
 
 
 class Manifest(BaseModel):
-    format: int = 1
+    format: int = 2
     config: Config  # with the tuned settings applied
     tuned: dict[str, Any] = {}
     start: str  # warm or cold, and why

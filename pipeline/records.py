@@ -3,16 +3,24 @@
 A *block* is one user's events and some of that user's impressions, all from one split.
 
     user, user/<feature>            one value
+    user_requests                   one value: the user's requests in the training split
+    by_request                      one value: 1 if same-moment GAUC is taken within requests
     clock                           three values: the fields of `Clock`
     event_time, event/<field>       one value for each event, oldest first
-    event_counted                   1 for the one training block that counts this event, else 0
-    item, time, label               one value for each impression, oldest first
-    context/<feature>               one value for each impression
+    item, label, context/<feature>  one value for each impression, oldest first
+    time, request                   the same: when its request was made, and that one's number
+    shown_after                     the same: how much later its own row is stamped
+    sampled                         the same: 1 for a sampled negative
+    position, baseline              the same, if the config has these roles
+    slice/<column>                  the same, for each column of `gate.slices` that is no feature
 
 A *page* of the catalogue split describes some items.
 
     catalog_item, catalog/<feature> one value for each item
-    catalog_count                   its training impressions plus its counted events
+    catalog_users                   the same: the users who met it in training, in either log
+    catalog_shown                   the same: its logged training impressions
+    catalog_trained, catalog_clicks the same with sampled negatives, and its training clicks
+    token/<field>, users/<field>    some of a field's categories, and the users who met each
 
 Ids and categories are bytes, and a multi-valued one stays joined by its separator. Numbers are
 floats. A missing value is empty bytes or NaN. Times are Unix milliseconds. Events with equal
@@ -26,10 +34,12 @@ from typing import Any, Literal
 import farmhash
 
 from pipeline.config import Config, Feature
+from pipeline.config.data import MAX_EVENTS
 from pipeline.config.values import MILLISECOND
 
 TRAIN, VALIDATION, TEST, CATALOG = "train", "validation", "test", "catalog"
 BLOCK_SPLITS = (TRAIN, VALIDATION, TEST)
+DAYS, DAY_FIELD = "days", "_day"  # the flat sample's fourth split, and its own field
 CLICK, SKIP = "click", "skip"  # the kinds of event when there is no behaviour log
 FIELD_SEPARATOR = "\x1f"  # joins an event's fields into its content
 KEY_RANGE = 2**63 - 1
@@ -63,25 +73,54 @@ CLOCK_FIELDS = len(fields(Clock))
 
 
 def block_fields(config: Config) -> dict[str, ValueType]:
+    """All but those that only evaluation reads."""
     return {
         "user": "bytes",
         **{f"user/{name}": _type(f) for name, f in config.features_of("user").items()},
+        "user_requests": "int",
+        "by_request": "int",
         "clock": "int",
         "event_time": "int",
         **{f"event/{name}": "bytes" for name in config.event_fields},
-        "event_counted": "int",
         "item": "bytes",
         "time": "int",
+        "request": "int",
+        "shown_after": "int",
+        "sampled": "int",
         "label": "int",
         **{f"context/{name}": _type(f) for name, f in config.features_of("context").items()},
     }
 
 
+def missing_inputs(model_config: Config, config: Config) -> list[str]:
+    """What a model trained under `model_config` needs, and one trained under `config` does not."""
+    needed, given = block_fields(model_config).items(), block_fields(config).items()
+    fields = (name.replace("event/", "history_") for name, _ in needed - given)
+    return sorted(name.rpartition("/")[2] for name in fields)
+
+
+def reads_clicks_alone(model_config: Config, config: Config) -> bool:
+    """Whether blocks written under `config` hold skips, which the model would take for clicks."""
+    data = config.data
+    return data.event_kinds and not data.behaviors and not model_config.data.event_kinds
+
+
+def history_cut(model_config: Config, config: Config) -> tuple[timedelta, int]:
+    """The delay and the number of events that give the model its whole history."""
+    delay = max(config.data.history_delay, model_config.data.history_delay)
+    among_skips = reads_clicks_alone(model_config, config)
+    return delay, MAX_EVENTS if among_skips else model_config.data.max_events
+
+
 def page_fields(config: Config) -> dict[str, ValueType]:
+    """All but those that only evaluation reads."""
     return {
         "catalog_item": "bytes",
-        "catalog_count": "int",
+        "catalog_users": "int",
+        "catalog_shown": "int",
         **{f"catalog/{name}": _type(f) for name, f in config.features_of("item").items()},
+        **{f"token/{name}": "bytes" for name in config.categories},
+        **{f"users/{name}": "int" for name in config.categories},
     }
 
 

@@ -52,7 +52,7 @@ def test_a_config_survives_json(load):
         ("features: {y: {of: context}}", "features.y is the label"),
         ("features: {time: {of: context}}", "add `column: time`"),
         ("features: {history_size: {of: user}}", "add `column: history_size`"),
-        ("gate: {slices: [page]}", "'page' is not a categorical feature"),
+        ("gate: {beat_baseline: true}", "needs data.columns.baseline"),
         ("tuning: {space: {model.dropout: [2]}}", "model.dropout is 2"),
         ("tuning: {space: {data.max_events: [2]}}", "'data.max_events' cannot be tuned"),
         ("model: [", "is not valid YAML"),

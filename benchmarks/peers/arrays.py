@@ -7,10 +7,34 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.records import block_fields
 from pipeline.trainer.batches import in_order
 from pipeline.trainer.encoded_log import draw_batch, take_rows
+from pipeline.trainer.export.raw_blocks import RawBlocks
 from pipeline.trainer.models.batch import Batch
 from pipeline.trainer.training_data import Split, TrainingData
+from pipeline.transform.history import enumerate_runs
+from pipeline.transform.schema import feature_spec
+
+
+def parse_blocks(config: Config, records: list[bytes]) -> RawBlocks:
+    """Stored blocks, for the served model to encode: Transform leaves the test split raw."""
+    parsed = tf.io.parse_example(records, feature_spec(block_fields(config)))
+
+    def fields(prefix: str) -> dict[str, tf.Tensor]:
+        names = (name for name in parsed if name.startswith(prefix))
+        return {name.removeprefix(prefix): parsed[name].values for name in names}
+
+    return RawBlocks(
+        user_fields=fields("user/") | {"user": parsed["user"].values},
+        event_block=enumerate_runs(parsed["event_time"].row_lengths())[0],
+        event_time=parsed["event_time"].values,
+        event_fields=fields("event/"),
+        block=enumerate_runs(parsed["time"].row_lengths())[0],
+        item=parsed["item"].values,
+        time=parsed["time"].values,
+        context_fields=fields("context/"),
+    )
 
 
 def write_arrays(config: Config, data: TrainingData, split: Split, file: str | Path) -> None:

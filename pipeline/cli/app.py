@@ -24,6 +24,7 @@ for command in (
     serve.serve,
     query.query,
     versions.versions,
+    versions.promote,
     versions.rollback,
 ):
     app.command()(command)

@@ -7,6 +7,8 @@ from rich.table import Table
 from pipeline.cli.options import AsJson, ConfigFile, logged, print_json, readable_time
 from pipeline.cli.terminal import progress_console, result_console
 from pipeline.config import load_config
+from pipeline.config.data import Data
+from pipeline.config.values import MILLISECOND, spell_duration
 
 if TYPE_CHECKING:
     from pipeline.components.ingestion.summary import Summary
@@ -26,6 +28,7 @@ def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
         print_json(summary.model_dump(include=_JSON_KEYS))
     else:
         _print_summary(summary)
+        _print_habits(summary, config.data)
     for note in summary.notes:
         progress_console.print(note, style="yellow")
     for reason in unfit(config, summary):
@@ -50,3 +53,29 @@ def _print_summary(summary: "Summary") -> None:
     result_console.print(splits, "", sources, sep="\n")
     for table, share in summary.join_shares.items():
         result_console.print(f"\n{share:.1%} of impressions find their row in {table}.")
+
+
+def _print_habits(summary: "Summary", data: Data) -> None:
+    assert summary.habits
+    page_gap, repeat_window, click_window = map(spell_duration, dict(summary.habits).values())
+    rule = f"a user's rows at most {page_gap} apart"
+    if data.columns.request:
+        rule = f"rows with one {data.columns.request}, and {rule}"
+    lines = [f"A request is {rule}, and has one history."]
+    if summary.pages:
+        lines.append(
+            f"Pages of several rows: {summary.pages:,}, with {summary.in_pages:,} impressions, "
+            f"or {summary.in_pages / summary.pages:.1f} each."
+        )
+    lines.append(f"A user's rows of one item at most {repeat_window} apart are one impression.")
+    if summary.habits.click_window:
+        lines.append(f"A click row belongs to the item's latest row, up to {click_window} earlier.")
+    delay = data.history_delay // MILLISECOND
+    if data.behaviors:
+        wait = spell_duration(max(delay, summary.clock_step))
+        lines.append(f"A click counts as known {wait} after its time in the behaviour log.")
+    else:
+        wait = spell_duration(max(delay, summary.habits.page_gap, 1))
+        start = "its own row" if summary.habits.click_window else "its impression"
+        lines.append(f"A click counts as known {wait} after {start}, and never within its request.")
+    result_console.print("", *lines, sep="\n")

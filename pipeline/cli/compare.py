@@ -27,8 +27,7 @@ def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
     with logged(config, "compare"):
         from pipeline.runners.local import prepared
 
-        # Nothing is pushed, so data that differs from the live model's is no danger.
-        with prepared(config.changed({"gate.accept_changes": True}), "Transform") as steps:
+        with prepared(config, "Transform") as steps:
             from pipeline.runners.comparison import Bench, compare_models
 
             comparison = compare_models(configs, Bench(config, steps))
@@ -42,19 +41,26 @@ def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
 
 def print_comparison(comparison: "Comparison") -> None:
     table = Table(
-        "Model", "GAUC", "Against base", "RelaImpr", "Log loss", "Train", "Rank", box=None
+        "Model",
+        "GAUC",
+        "Against base",
+        "RelaImpr",
+        "Same moment",
+        "Log loss",
+        "Train",
+        "Rank",
+        box=None,
     )
     for row in comparison.models:
         gain = ""
         if row.gain:
-            low, high = row.gain.interval
-            gain = f"{row.gain.gauc:+.4f} ± {(high - low) / 2:.4f}"
-            gain += "\n(noise)" if row.gain.is_noise else ""
+            gain = str(row.gain.change) + ("\n(noise)" if row.gain.change.is_noise else "")
         table.add_row(
             row.model,
             figure(row.gauc),
             gain,
             "" if row.relaimpr is None else f"{row.relaimpr:+.1%}",
+            figure(row.same_moment_gauc),
             figure(row.logloss),
             "" if row.training_seconds is None else f"{row.training_seconds:.0f} s",
             "" if row.ranking_ms is None else f"{row.ranking_ms:.1f} ms",
@@ -63,5 +69,6 @@ def print_comparison(comparison: "Comparison") -> None:
     verdict = "may be noise" if comparison.lead_is_noise else "is more than noise"
     result_console.print(
         "\nIntervals are 95%, paired over users. Rank: 200 candidates with 50 events, in process.\n"
-        f"{comparison.best} leads {comparison.runner_up} by {comparison.lead}, which {verdict}."
+        f"{comparison.best} leads {comparison.runner_up} by {comparison.merit_lead} in same-moment "
+        f"GAUC minus log loss, which {verdict}."
     )

@@ -49,6 +49,7 @@ def init(
 
     with framework_logs(None):  # Beam's file systems warn as they load
         from pipeline.components.ingestion.probe import probe
+        from pipeline.onboarding.naming import with_own_name
         from pipeline.onboarding.presets import preset_config
         from pipeline.onboarding.proposal import propose_config
 
@@ -59,6 +60,7 @@ def init(
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(proposal.text, encoding="utf-8")
+        output.write_text(with_own_name(proposal.text, output), encoding="utf-8")
     except OSError as error:
         raise ConfigError(f"Cannot write {output}: {error.strerror}.") from None
     for note in proposal.notes:

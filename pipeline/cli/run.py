@@ -22,14 +22,20 @@ def run(
         bool,
         typer.Option(
             "--accept-changes",
-            help="Pass data that has shifted, and replace a live model that cannot be compared.",
+            help="Pass shifted data and refused days, and replace a live model that cannot be "
+            "compared.",
         ),
+    ] = False,
+    stage: Annotated[
+        bool, typer.Option("--stage", help="Keep the new version out of service, until `promote`.")
     ] = False,
 ) -> None:
     """Run the pipeline: prepare, train, evaluate, and push if the gates agree."""
     config = load_config(config_file)
     if accept_changes:
         config = config.changed({"gate.accept_changes": True})
+    if stage:
+        config = config.changed({"gate.stage": True})
     with logged(config, "run"):
         from pipeline.components.report.outcome import Outcome
         from pipeline.components.versions import now
@@ -47,18 +53,21 @@ def run(
         print_outcome(outcome)
     if outcome.status == "rejected":
         progress_console.print(f"Nothing was pushed. {outcome.reason}", style="red")
+    elif outcome.held and as_json:
+        progress_console.print(f"{outcome.headline}. {outcome.reason}", style="yellow")
+    if outcome.needs_attention:
         raise typer.Exit(GateRefusal.exit_status)
 
 
 def print_outcome(outcome: "Outcome") -> None:
     if outcome.status != "rejected":
-        pushed = outcome.status == "pushed"
-        headline = f"Pushed version {outcome.version}." if pushed else "Unchanged."
-        result_console.print(f"\n{headline} {outcome.reason}", style="green" if pushed else None)
+        style = {"pushed": "green", "staged": "yellow"}.get(outcome.status)
+        result_console.print(f"\n{outcome.headline}. {outcome.reason}", style=style)
     if test := outcome.test:
         result_console.print(
             f"Test: {test.impressions:,} impressions, GAUC {figure(test.gauc)} "
-            f"(covering {test.gauc_coverage:.0%}), AUC {figure(test.auc)}, "
+            f"(covering {test.gauc_coverage:.0%}), same-moment {figure(test.same_moment_gauc)}, "
+            f"AUC {figure(test.auc)}, "
             f"log loss {figure(test.logloss)}, calibration {figure(test.calibration, 2)}"
         )
     if outcome.ranks_only:

@@ -10,7 +10,6 @@ from pipeline.cli.options import ConfigFile, logged
 from pipeline.cli.run import RANKS_ONLY
 from pipeline.cli.terminal import progress_console
 from pipeline.config import load_config
-from pipeline.errors import ConfigError
 
 
 class SplitName(StrEnum):
@@ -23,17 +22,17 @@ def score(
     config_file: ConfigFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
     split: Annotated[SplitName, typer.Option(help="Which impressions to score.")] = SplitName.test,
+    version: Annotated[
+        int | None, typer.Option(help="Any kept version. By default, the live one.")
+    ] = None,
 ) -> None:
-    """Write user,item,time,label,score for a split, from the live model."""
+    """Write user,item,time,label,score for a split."""
     config = load_config(config_file)
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        raise ConfigError(f"--output is {output}: give a file in a folder that exists.")
-    if str(output.resolve()) in [str(Path(s.path).resolve()) for s in config.data.sources.values()]:
-        raise ConfigError(f"--output is {output}, which is an input of the config. Name another.")
     with logged(config, "score"):
-        from pipeline.runners.scoring import score_live, write_scores
+        from pipeline.runners.scoring import check_destination, score_version, write_scores
 
-        scores = score_live(config, split.value)
+        check_destination(config, output)
+        scores = score_version(config, split.value, version)
         write_scores(scores, output)
     progress_console.print(f"Wrote {len(scores):,} scores to {output}.")
     if config.data.negatives:

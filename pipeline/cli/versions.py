@@ -1,7 +1,8 @@
-"""`dinflow versions` and `dinflow rollback`."""
+"""`dinflow versions`, `dinflow promote` and `dinflow rollback`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from rich.table import Table
 
 from pipeline.cli.options import AsJson, ConfigFile, figure, print_json, readable_time
@@ -10,6 +11,8 @@ from pipeline.config import load_config
 
 if TYPE_CHECKING:
     from pipeline.components.versions import Version
+
+_STATES = {"servable": "kept", "staged": "staged", "rolled-back": "rolled back"}
 
 
 def versions(config_file: ConfigFile, as_json: AsJson = False) -> None:
@@ -43,7 +46,7 @@ def versions(config_file: ConfigFile, as_json: AsJson = False) -> None:
 
 
 def _describe(version: "Version", is_live: bool) -> dict[str, Any]:
-    state = "live" if is_live else "rolled back" if version.rolled_back else "kept"
+    state = "live" if is_live else _STATES[version.state]
     described = {"version": version.number, "state": state, "model_dir": str(version.folder)}
     release, manifest = version.release, version.manifest
     if not (release and manifest):
@@ -59,11 +62,31 @@ def _describe(version: "Version", is_live: bool) -> dict[str, Any]:
     }
 
 
+def promote(
+    config_file: ConfigFile,
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="As `versions` lists it.")],
+) -> None:
+    """Make a staged or rolled-back version live, and let runs push again after a rollback."""
+    from pipeline.components import releases
+    from pipeline.runners.ownership import refuse_anothers_folder
+
+    config = load_config(config_file)
+    refuse_anothers_folder(config)
+    retired = releases.promote(config, version)
+    result_console.print(f"Version {version} is live.")
+    for each in retired:
+        result_console.print(f"Version {each.number} is kept in {each.folder}.")
+
+
 def rollback(config_file: ConfigFile) -> None:
     """Make the previous version live. A running server follows within seconds."""
-    from pipeline.components.versions import roll_back
+    from pipeline.components.releases import roll_back
+    from pipeline.runners.ownership import refuse_anothers_folder
 
-    retired, live = roll_back(load_config(config_file))
+    config = load_config(config_file)
+    refuse_anothers_folder(config)
+    retired, live = roll_back(config)
     result_console.print(
-        f"Version {live.number} is live. Version {retired.number} is kept in {retired.folder}."
+        f"Version {live.number} is live. Version {retired.number} is kept in {retired.folder}.\n"
+        f"Runs will stage their versions, until `dinflow promote {config_file} VERSION`."
     )

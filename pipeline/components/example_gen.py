@@ -1,9 +1,9 @@
 """The TFX component that turns raw logs into blocks."""
 
-import json
+from datetime import date, timedelta
 
 import apache_beam as beam
-import tensorflow as tf
+from pydantic import BaseModel
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
@@ -16,20 +16,27 @@ from tfx.types.standard_artifacts import Examples, Schema
 from tfx.utils import io_utils
 
 from pipeline.components.artifacts import DataSummary
+from pipeline.components.ingestion.blocks.building import Output
+from pipeline.components.ingestion.fingerprint import InputFiles
 from pipeline.components.ingestion.flow import ingest
+from pipeline.components.ingestion.probe import make_plan
 from pipeline.config import Config
-from pipeline.config.values import parse_duration
-from pipeline.records import BLOCK_SPLITS, CATALOG, TEST, TRAIN, block_fields, page_fields
+from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS, block_fields, page_fields
 from pipeline.transform.schema import feature_spec
 
-_SAMPLED_SPLITS = [TRAIN, TEST]  # the oldest and the newest
-_SAMPLED_BLOCKS = 1000  # of each
+
+class Reading(BaseModel):
+    """What a run settled about its data when it began."""
+
+    files: InputFiles = InputFiles()
+    refused_days: dict[date, int] = {}
+    other_cuts: list[tuple[timedelta, int]] = []
 
 
 @component(use_beam=True)
 def ClickLogExampleGen(
     settings: Parameter[str],
-    other_cuts: Parameter[str],
+    reading: Parameter[str],
     fingerprint: Parameter[str],
     examples: OutputArtifact[Examples],
     sample: OutputArtifact[Examples],
@@ -37,32 +44,27 @@ def ClickLogExampleGen(
     summary: OutputArtifact[DataSummary],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    """`fingerprint` covers the files and the code, so that TFX's cache sees a change in either.
+    """`fingerprint` covers the code, so that TFX's cache sees a change in it.
 
     The schema follows from the config, so a field that happens to be empty keeps its type.
     `sample` is for StatisticsGen, whose time then does not grow with the log.
     """
-    config = Config.model_validate_json(settings)
-    splits = [*BLOCK_SPLITS, CATALOG]
-    examples.split_names = artifact_utils.encode_split_names(splits)
-    folders = {split: artifact_utils.get_split_uri([examples], split) for split in splits}
-    cuts = [(parse_duration(delay), events) for delay, events in json.loads(other_cuts)]
-    ingest(config, lambda: beam.Pipeline(options=beam_pipeline.options), summary.uri, folders, cuts)
-    sample.split_names = artifact_utils.encode_split_names(_SAMPLED_SPLITS)
-    for split in _SAMPLED_SPLITS:
-        _copy_sample(folders[split], artifact_utils.get_split_uri([sample], split))
+    config, settled = Config.model_validate_json(settings), Reading.model_validate_json(reading)
+    output = Output(
+        summary.uri,
+        _split_dirs(examples, [*BLOCK_SPLITS, CATALOG]),
+        tuple(settled.other_cuts),
+        sample_dirs=_split_dirs(sample, [*BLOCK_SPLITS, DAYS]),
+    )
+    plan = make_plan(config, settled.files.sizes, settled.refused_days)
+    ingest(plan, lambda: beam.Pipeline(options=beam_pipeline.options), output)
+    settled.files.verify()
     spec = feature_spec(block_fields(config) | page_fields(config))
     io_utils.write_pbtxt_file(
         f"{schema.uri}/schema.pbtxt", schema_utils.schema_from_feature_spec(spec)
     )
 
 
-def _copy_sample(split_dir: str, sample_dir: str) -> None:
-    """Takes blocks from each file in turn. Users are spread over the files by a hash."""
-    files = tf.data.Dataset.from_tensor_slices(sorted(tf.io.gfile.glob(f"{split_dir}/*")))
-    blocks = files.interleave(lambda file: tf.data.TFRecordDataset(file, "GZIP"), cycle_length=16)
-    tf.io.gfile.makedirs(sample_dir)
-    with tf.io.TFRecordWriter(f"{sample_dir}/sample.gz", "GZIP") as writer:
-        for batch in blocks.batch(_SAMPLED_BLOCKS).take(1):
-            for block in batch.numpy():
-                writer.write(block)
+def _split_dirs(examples: Examples, splits: list[str]) -> dict[str, str]:
+    examples.split_names = artifact_utils.encode_split_names(splits)
+    return {split: artifact_utils.get_split_uri([examples], split) for split in splits}

@@ -1,6 +1,7 @@
 """What TFX's metadata store knows of earlier executions, and the pruning of their artifacts."""
 
 import os
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 from ml_metadata import MetadataStore
-from ml_metadata.errors import StatusError
+from ml_metadata.errors import AlreadyExistsError, StatusError
 from ml_metadata.proto import metadata_store_pb2 as mlmd
 
 from pipeline.config import Config
@@ -19,6 +20,7 @@ from pipeline.errors import ConfigError, DinflowError
 
 _DONE = (mlmd.Execution.COMPLETE, mlmd.Execution.CACHED)
 _OUTPUTS = (mlmd.Event.OUTPUT,)
+_STORE_FOLDER = "store-"
 
 
 class Step(NamedTuple):
@@ -34,9 +36,12 @@ def seconds(steps: dict[str, Step]) -> dict[str, float]:
 
 
 def artifact_root(config: Config) -> str:
-    if url := config.storage.artifacts:
-        return f"{url.rstrip('/')}/{config.name}"
-    return str(config.pipeline_dir / "artifacts")
+    """Executions are numbered by the store, so each store that may share a place has a folder."""
+    url, local = config.storage.artifacts, str(config.pipeline_dir / "artifacts")
+    if not (url or config.storage.metadata):
+        return local
+    place = f"{url.rstrip('/')}/{config.name}" if url else local
+    return f"{place}/{_STORE_FOLDER}{_History(config).store_id()}"
 
 
 def connection(config: Config) -> mlmd.ConnectionConfig:
@@ -75,6 +80,17 @@ class _History:
         pipeline = self.store.get_context_by_type_and_name("pipeline", config.name)
         executions = self.store.get_executions_by_context(pipeline.id) if pipeline else []
         self.execution_ids = {execution.id for execution in executions}
+
+    def store_id(self) -> str:
+        """Drawn once, and kept in the store itself."""
+        kind = mlmd.ContextType(name="dinflow_store", properties={"id": mlmd.STRING})
+        context = mlmd.Context(type_id=self.store.put_context_type(kind), name="this")
+        context.properties["id"].string_value = uuid.uuid4().hex[:12]
+        with suppress(AlreadyExistsError):
+            if not self.store.get_context_by_type_and_name(kind.name, context.name):
+                self.store.put_contexts([context])
+        kept = self.store.get_context_by_type_and_name(kind.name, context.name)
+        return kept.properties["id"].string_value
 
     def runs(self) -> Iterator[str]:
         """Run ids, by their latest execution: the run at work comes first, whenever it began."""
@@ -139,6 +155,7 @@ def prune_artifacts(config: Config, unfinished: Iterable[str] = ()) -> None:
             f"{folder}/{name.rstrip('/')}"
             for folder in filter(tf.io.gfile.isdir, folders)
             for name in tf.io.gfile.listdir(folder)
+            if not name.startswith(_STORE_FOLDER)
         ]
     for folder in set(folders) - {uri for step in kept for uri in step.outputs.values()}:
         with suppress(tf.errors.OpError):

@@ -1,14 +1,11 @@
-"""The serving folder: pushing, listing, rolling back and pruning versions.
+"""The serving folder's versions, and what each records of its origin."""
 
-A version appears and disappears by one rename, so a server never sees a part of one.
-"""
-
-import os
-import shutil
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -17,17 +14,18 @@ from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
 from pipeline.errors import ConfigError
 from pipeline.manifest import Manifest
-from pipeline.records import block_fields
 from serving.versions import EXTRAS, version_paths
 
-_RELEASE_FILE = "release.json"
-_ROLLED_BACK = "rolled-back-"  # a server ignores folders whose name is not a number
+RELEASE_FILE, STATISTICS_FILE = Path(EXTRAS, "release.json"), Path(EXTRAS, "statistics.pb")
+State = Literal["servable", "staged", "rolled-back"]
+# A server ignores folders whose name is not a number.
+_OUT_OF_SERVICE = re.compile(r"(staged|rolled-back)-([0-9]+)")
 
 
 class Release(BaseModel):
     """Where a pushed version came from. Its config and training are in its `Manifest`."""
 
-    format: int = 1
+    format: int = 2
     pushed_at: int
     fingerprint: str  # of the data, the settings and the code that shape the model
     data_fingerprint: str
@@ -40,87 +38,63 @@ class Version:
     number: int
     folder: Path
 
+    @classmethod
+    def now_at(cls, live_dir: str) -> Self:
+        """The version that was live in that folder, even if it has been rolled back since."""
+        version = cls(int(Path(live_dir).name), Path(live_dir))
+        return version if version.folder.exists() else version.as_("rolled-back")
+
+    def as_(self, state: State) -> Self:
+        """Where it would lie in that state."""
+        name = str(self.number) if state == "servable" else f"{state}-{self.number}"
+        return type(self)(self.number, self.folder.with_name(name))
+
     @property
-    def rolled_back(self) -> bool:
-        return self.folder.name.startswith(_ROLLED_BACK)
+    def state(self) -> str:
+        match = _OUT_OF_SERVICE.fullmatch(self.folder.name)
+        return match[1] if match else "servable"
 
     @cached_property
     def release(self) -> Release | None:
         """None for a folder that dinflow did not push."""
-        file = self.folder / EXTRAS / _RELEASE_FILE
+        file = self.folder / RELEASE_FILE
         return Release.model_validate_json(file.read_bytes()) if file.exists() else None
 
     @cached_property
     def manifest(self) -> Manifest | None:
         return Manifest.read(self.folder) if self.release else None
 
+    @property
+    def statistics(self) -> bytes | None:
+        """TFDV's, of its data. Format 1 has none."""
+        file = self.folder / STATISTICS_FILE
+        return file.read_bytes() if file.exists() else None
+
 
 def all_versions(config: Config) -> list[Version]:
-    """Oldest first, with those that were rolled back."""
+    """Oldest first, with those that are staged or were rolled back."""
     base = config.serving_dir
     versions = [Version(number, folder) for number, folder in version_paths(base).items()]
-    for folder in base.glob(f"{_ROLLED_BACK}[0-9]*"):
-        versions.append(Version(int(folder.name.removeprefix(_ROLLED_BACK)), folder))
+    for folder in base.glob("*-*"):
+        if match := _OUT_OF_SERVICE.fullmatch(folder.name):
+            versions.append(Version(int(match[2]), folder))
     return sorted(versions, key=lambda version: version.number)
 
 
-def _servable(config: Config) -> list[Version]:
-    return [version for version in all_versions(config) if not version.rolled_back]
+def servable_versions(config: Config) -> list[Version]:
+    return [version for version in all_versions(config) if version.state == "servable"]
 
 
 def live_version(config: Config) -> Version | None:
-    return next(reversed(_servable(config)), None)
+    return next(reversed(servable_versions(config)), None)
 
 
-def missing_inputs(model_config: Config, config: Config) -> list[str]:
-    """What a model trained under `model_config` needs, and blocks written under `config` lack."""
-    needed, given = block_fields(model_config).items(), block_fields(config).items()
-    return sorted(name.rpartition("/")[2] for name, _ in needed - given)
-
-
-def push(config: Config, model_dir: Path, release: Release) -> Version:
-    number = max((version.number for version in all_versions(config)), default=0) + 1
-    staging = _scratch(config)
-    shutil.copytree(model_dir, staging)
-    (staging / EXTRAS / _RELEASE_FILE).write_text(release.model_dump_json(indent=1), "utf-8")
-    for path in staging.rglob("*"):
-        _flush(path)
-    return Version(number, staging.rename(config.serving_dir / str(number)))
-
-
-def roll_back(config: Config) -> tuple[Version, Version]:
-    """Retires the live version. Returns it, and the one that is now live."""
-    versions = _servable(config)
-    if len(versions) < 2:
-        held = f"only version {versions[0].number}" if versions else "no version"
-        raise ConfigError(f"{config.serving_dir} holds {held}, so there is none to roll back to.")
-    previous, live = versions[-2:]
-    retired = live.folder.rename(live.folder.with_name(f"{_ROLLED_BACK}{live.number}"))
-    return Version(live.number, retired), previous
-
-
-def prune_versions(config: Config) -> None:
-    """Keeps the newest that can be served, and all rolled back since the oldest of those."""
-    kept = _servable(config)[-config.retention.versions :]
-    for version in all_versions(config):
-        if version.number < kept[0].number and version.release:
-            shutil.rmtree(version.folder.rename(_scratch(config)))
-
-
-def _scratch(config: Config) -> Path:
-    """An unused path beside the serving folder, cleared of what a killed run left."""
-    config.serving_dir.mkdir(parents=True, exist_ok=True)
-    path = config.serving_dir.with_name(f".{config.name}.incoming")
-    shutil.rmtree(path, ignore_errors=True)
-    return path
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def find_version(config: Config, number: int) -> Version:
+    versions = all_versions(config)
+    if matches := [version for version in versions if version.number == number]:
+        return min(matches, key=lambda version: version.state != "servable")
+    held = ", ".join(str(version.number) for version in versions) or "none"
+    raise ConfigError(f"{config.serving_dir} holds no version {number}. Its versions: {held}.")
 
 
 def now() -> int:

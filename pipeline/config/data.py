@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pipeline.config.values import Duration, Moment, Period, Section
 
 TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+MAX_EVENTS = 5000
 
 
 def _check_time_format(value: str) -> str:
@@ -33,6 +34,12 @@ class Columns(Section):
     """Whether it was clicked. Leave it out for a log of positives only, and set `negatives`."""
     kind: str | None = None
     """The kind of each event in the behaviour log, read when `event_kinds` is on."""
+    request: str | None = None
+    """The id of the rows that were ranked together. They share one history."""
+    position: str | None = None
+    """Where the item stood. It is no input: `baseline` is compared at equal positions."""
+    baseline: str | None = None
+    """The score of your present model, on any scale. It is no input: each run compares with it."""
 
 
 class Source(Section):
@@ -129,7 +136,9 @@ class Data(Section):
     time_zone: str = "UTC"
     """The zone of times and dates that name none."""
     repeats: Literal["drop", "keep"] = "drop"
-    """With `drop`, impressions equal in user, item, time and label count once."""
+    """With `drop`, the rows of one impression count once."""
+    page_gap: Duration | None = None
+    """A user's rows this close are one request. By default 1s, or up to 10s if the log shows it."""
     max_bad_share: float = Field(0.01, ge=0, le=1)
     """The share of a log's rows that may be set aside as bad before the run stops."""
     split: Split = Split()
@@ -138,7 +147,7 @@ class Data(Section):
     """Periods to leave out."""
     history_delay: Duration = timedelta(0)
     """Hides events too recent to have reached the caller."""
-    max_events: int = Field(200, ge=1, le=5000)
+    max_events: int = Field(200, ge=1, le=MAX_EVENTS)
     """How many of the newest earlier events a history is cut from."""
     session_gap: Duration = timedelta(minutes=30)
     """A longer gap between two events starts a session."""
@@ -163,6 +172,8 @@ class Data(Section):
             )
         if self.positive and self.columns.label is None:
             raise ValueError("positive needs columns.label, the column whose values it tests")
+        if self.negatives and self.columns.baseline:
+            raise ValueError("columns.baseline has no score for sampled negatives; remove one")
         if self.event_kinds and self.behaviors and self.columns.kind is None:
             raise ValueError("event_kinds needs columns.kind, a column of the behaviour log")
         return self

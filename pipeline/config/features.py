@@ -28,6 +28,8 @@ class Feature(Section):
     """The embedding size, where it differs from `model.embedding`."""
     in_history: bool = True
     """Whether a categorical item feature also describes the events of a history."""
+    known_in_advance: bool = False
+    """Vouches that a column which looks like a leak is known before the item is chosen."""
 
     @model_validator(mode="after")
     def _numbers_are_plain(self) -> Self:

@@ -43,6 +43,7 @@ def load_config(path: str | Path) -> Config:
         config = Config.model_validate(tree)
     except ValidationError as error:
         raise ConfigError("\n".join(f"{path}: {explain(e)}" for e in error.errors())) from None
+    config = config.loaded_from(Path(os.path.abspath(path)))
     return _with_absolute_paths(config, path.absolute().parent)
 
 

@@ -30,7 +30,7 @@ class Model(Section):
     user_id: bool = True
     """Whether the user's id has an embedding."""
     min_count: int = Field(2, ge=1)
-    """The frequency filter: a value seen fewer times in training is unknown."""
+    """The frequency filter: an id or a category that fewer users met in training is unknown."""
     mlp: Widths = (200, 80)
     """The widths of the final MLP."""
     activation: Literal["relu", "prelu", "dice"] = "dice"

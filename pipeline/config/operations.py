@@ -9,28 +9,38 @@ class Gate(Section):
     """What data and models must pass."""
 
     tolerance: float = Field(0.005, ge=0, le=1)
-    """How far the candidate's GAUC may fall below the live model's."""
+    """How far GAUC and same-moment GAUC may fall below the live model's."""
+    logloss_tolerance: float | None = Field(None, ge=0)
+    """The share by which log loss may rise. By default twice `tolerance`, so 1%."""
+    calibration_tolerance: float = Field(0.1, ge=0)
+    """The share by which calibration may be further from 1 than the live model's."""
+    beat_baseline: bool = False
+    """Refuses a model that is clearly worse than the score in `data.columns.baseline`."""
     slices: list[str] = []
-    """Categorical features to report metrics by."""
+    """Features, or other columns of the log and its tables, to report metrics by."""
     min_join_share: float = Field(0.5, ge=0, le=1)
     """The share of impressions that must find their row in the item and the user table."""
     max_volume_change: float = Field(3.0, gt=1)
-    """The factor by which the number of impressions may differ from the live model's run."""
+    """The factor by which the impressions of the log, or of a day, may differ from before."""
     max_click_rate_change: float = Field(0.5, gt=0)
-    """The relative change allowed in the test split's click rate."""
+    """The relative change allowed in the click rate, and 0.3 of it beyond a week of days' range."""
     max_share_change: float = Field(0.3, gt=0, le=1)
-    """The rise allowed in the test split's share of unknown ids, or of a column's empty values."""
+    """The rise allowed in the share of unknown ids or empty values, and a column's divergence."""
     accept_changes: bool = False
-    """Passes shifted data, and replaces a live model that cannot be compared."""
+    """Passes shifted data and refused days, and replaces a live model that cannot be compared."""
+    stage: bool = False
+    """Keeps each new version out of service, until `dinflow promote`."""
 
 
 class Retention(Section):
     """What is kept on disk."""
 
     versions: int = Field(5, ge=2)
-    """Pushed versions: the live one and those before it."""
+    """Pushed versions: the live one and those before it. As many staged ones are kept."""
     runs: int = Field(3, ge=1)
     """Runs whose intermediate artifacts are kept for reuse."""
+    reports: int = Field(30, ge=1)
+    """Runs whose report pages are kept, besides those of kept versions."""
 
 
 class Beam(Section):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from pipeline.config.cluster import Cluster, Storage
 from pipeline.config.data import Data
@@ -15,6 +15,7 @@ from pipeline.config.values import Section
 FeatureName = Annotated[str, AfterValidator(check_feature_name)]
 # Tuning happens after Transform, which these have already shaped.
 _NOT_TUNABLE = {"model.min_count", "model.paper", "training.warm_start", "training.device"}
+_NEVER_INPUTS = ("label", "request", "position", "baseline")
 
 
 class Config(Section):
@@ -37,6 +38,20 @@ class Config(Section):
     beam: Beam = Beam()
     storage: Storage = Storage()
     cluster: Cluster = Cluster()
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def file(self) -> Path | None:
+        """The file that it was loaded from."""
+        return self._file
+
+    def loaded_from(self, file: Path | None) -> Self:
+        copy = self.model_copy()
+        copy._file = file
+        return copy
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and dict(self) == dict(other)
 
     @property
     def serving_dir(self) -> Path:
@@ -62,6 +77,24 @@ class Config(Section):
         content = ["item"] if self.data.events_have_item else self.history_features
         return [*content, "kind"] if self.data.event_kinds else content
 
+    @property
+    def events_read(self) -> int:
+        """How far back in a history the model can reach."""
+        if self.model.kind == "dsin":
+            return self.data.max_events
+        return min(self.data.max_events, self.model.history_length)
+
+    @property
+    def slice_columns(self) -> list[str]:
+        """The columns that are read only to report metrics by."""
+        return [name for name in self.gate.slices if name not in self.features]
+
+    @property
+    def categories(self) -> list[str]:
+        """The embedded fields, besides the two ids."""
+        names = [name for name, feature in self.features.items() if not feature.is_number]
+        return [*names, "kind"] if self.data.event_kinds else names
+
     def embedding_size(self, name: str) -> int:
         feature = self.features.get(name)
         return (feature and feature.embedding) or self.model.embedding
@@ -79,21 +112,22 @@ class Config(Section):
             for section in sections:
                 branch = branch.setdefault(section, {})
             branch[last] = value
-        return self.model_validate(tree)
+        return self.model_validate(tree).loaded_from(self.file)
 
     @model_validator(mode="after")
     def _features_fit(self) -> Self:
         for name, feature in self.features.items():
-            if (feature.column or name).casefold() == (self.data.columns.label or "").casefold():
-                raise ValueError(f"features.{name} is the label, which would leak; remove it")
+            for role in _NEVER_INPUTS:
+                column = getattr(self.data.columns, role) or ""
+                if (feature.column or name).casefold() == column.casefold():
+                    raise ValueError(f"features.{name} is the {role}, which would leak; remove it")
         if not self.history_features:
             raise ValueError(
                 "data.behaviors has no item id, so name at least one of its columns in features, "
                 "with `of: item`"
             )
-        for name in self.gate.slices:
-            if name not in self.features or self.features[name].is_number:
-                raise ValueError(f"gate.slices: {name!r} is not a categorical feature")
+        if self.gate.beat_baseline and not self.data.columns.baseline:
+            raise ValueError("gate.beat_baseline needs data.columns.baseline, your model's score")
         for role, source in self.data.sources.items():
             for name in source.columns.keys() - {*dict(self.data.columns), *self.features}:
                 raise ValueError(f"data.{role}.columns: {name!r} is not a role or a feature")

@@ -58,11 +58,14 @@ def parse_period(value: Any) -> float | timedelta | datetime:
     raise ValueError("expected a share such as 0.1, a duration such as 1d, or a start date")
 
 
+def spell_duration(milliseconds: int) -> str:
+    unit = next(u for u in ("d", "h", "m", "s", "ms") if milliseconds % _UNIT_MS[u] == 0)
+    return f"{milliseconds // _UNIT_MS[unit]}{unit}" if milliseconds else "0"
+
+
 def _to_json(value: float | timedelta | datetime) -> float | str:
     if isinstance(value, timedelta):
-        milliseconds = value // MILLISECOND
-        unit = next(u for u in ("d", "h", "m", "s", "ms") if milliseconds % _UNIT_MS[u] == 0)
-        return f"{milliseconds // _UNIT_MS[unit]}{unit}" if milliseconds else "0"
+        return spell_duration(value // MILLISECOND)
     return value.isoformat() if isinstance(value, datetime) else value
 
 

@@ -17,8 +17,26 @@ _CODES = {"id", "code", "type", "level", "tag", "category", "cate", "cat", "bran
 _CODES |= {"onehot", "customer", "group", "author", "seller", "shop", "store"}
 _AMOUNTS = {"price", "num", "count", "cnt", "days", "duration", "amount", "width", "height"}
 _TIMES = {"date", "dt", "timestamp", "ts", "hourmin"}
+_REACTIONS = {
+    *("click", "clicks", "clicked", "clk", "nonclk", "ctr", "like", "likes", "liked", "dislike"),
+    *("follow", "comment", "comments", "forward", "share", "shares", "shared", "hate", "collect"),
+    *("play", "plays", "played", "watch", "watched", "dwell", "stay", "enter", "skip", "skipped"),
+    *("purchase", "purchased", "bought", "buy", "cart", "conversion", "converted", "revenue"),
+    *("rating", "overall", "review", "helpful", "vote", "views"),
+}
 _MAX_CODES = 50  # more distinct whole numbers than this are amounts, unless named as codes
 _MIN_REPEATED = 20
+
+
+def named_as_reaction(name: str) -> bool:
+    return bool(_REACTIONS & set(words(name))) or words(name) == ["long", "view"]
+
+
+def typed(values: pl.Series, settings: dict[str, Any]) -> pl.Series:
+    """The values as a run would read them."""
+    if settings.get("type") == "number":
+        return parse_numbers(values, decimal_mark(values.drop_nulls()))
+    return values.fill_null("")
 
 
 def describe(values: pl.Series) -> dict[str, Any] | str:
@@ -60,13 +78,6 @@ def _separator(values: pl.Series) -> str | None:
             if mark == LIST_SEPARATOR or parts.n_unique() < len(parts) / 2 - 1:
                 return mark
     return None
-
-
-def stays_with(values: pl.Series, ids: pl.Series) -> bool:
-    """Whether an id that comes again comes with the same value."""
-    rows = pl.DataFrame({"id": ids, "value": values}).drop_nulls()
-    groups = rows.group_by("id").agg(pl.len(), pl.col("value").n_unique()).filter(pl.col("len") > 1)
-    return len(groups) >= _MIN_REPEATED and (groups["value"] > 1).sum() <= 0.01 * len(groups)
 
 
 def feature_name(column: str, owner: str, taken: Collection[str]) -> str:

@@ -13,8 +13,11 @@ from pipeline.onboarding.samples import Sample, take_sample
 _NOT_DATA = re.compile(r"(readme|license|licence|notice)|.*\.(ya?ml|md|py|ipynb|html|pdf)$", re.I)
 
 
-def sort_folder(folder: str, overrides: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+def sort_folder(
+    folder: str, overrides: dict[str, str], config_path: Path
+) -> tuple[dict[str, str], list[str]]:
     """The path of the impressions and of any tables, and notes on the files left out."""
+    holds_config = config_path.resolve().is_relative_to(Path(folder).resolve())  # and so its runs
     everything = list_files(folder, "LOG")
     likely = [*overrides.values(), *LIKELY_NAMES]
     alike: dict[str, list[str]] = {}  # files whose names differ only in their digits
@@ -40,7 +43,8 @@ def sort_folder(folder: str, overrides: dict[str, str]) -> tuple[dict[str, str],
         return key is not None and sample.rows[key].n_unique() > 0.9 * len(sample.rows)
 
     logs = [g for g in groups.values() if all(column(g[0], r) for r in ("user", "item", "time"))]
-    if not logs or (len(groups) == 1 and len(logs[0][1]) == len(everything)):
+    only_the_log = logs and len(groups) == 1 and len(logs[0][1]) == len(everything)
+    if not logs or (only_the_log and not holds_config):
         if len(groups) > 1:
             raise ConfigError(
                 f"Cannot tell which file in {folder} is the log. Give that file as LOG, "

@@ -1,45 +1,43 @@
-"""Spots columns that are only known after an impression, and so give its label away."""
+"""A run's tests for leaks, on the first rows, so that the proposed config is not refused."""
+
+from functools import cached_property
 
 import polars as pl
 
-from pipeline.onboarding.samples import words
-
-_REACTIONS = {
-    *("click", "clicks", "clicked", "clk", "nonclk", "ctr", "like", "likes", "liked", "dislike"),
-    *("follow", "comment", "comments", "forward", "share", "shares", "shared", "hate", "collect"),
-    *("play", "plays", "played", "watch", "watched", "dwell", "stay", "enter", "skip", "skipped"),
-    *("purchase", "purchased", "bought", "buy", "cart", "conversion", "converted", "revenue"),
-    *("rating", "overall", "review", "helpful", "vote", "views"),
-}
-_MAX_AUC = 0.9  # more than whole models reach on clicks
-_MIN_ROWS = 30
-_BINS = 32
+from pipeline.components.ingestion.leaks import totals
+from pipeline.components.ingestion.leaks.giveaways import gives_label_away
+from pipeline.components.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
 
 
-def named_as_reaction(name: str) -> bool:
-    return bool(_REACTIONS & set(words(name))) or words(name) == ["long", "view"]
+class LogSample:
+    def __init__(self, rows: pl.DataFrame, roles: dict[str, str], labels: pl.Series | None) -> None:
+        """With no labels, the log holds positives only."""
+        self.rows = pl.DataFrame({role: rows[roles[role]] for role in ("user", "item", "time")})
+        self.labels = labels
 
+    def owner_of(self, text: pl.Series, values: pl.Series) -> str:
+        """Takes a column of the log, as text and as a run would read it."""
+        for owner in ("item", "user"):
+            if stays_with(text, self.rows[owner]):
+                return owner
+        if self.labels is None and names_the_item(values, self.rows["item"], self.rows["user"]):
+            return "item"
+        return "context"
 
-def gives_label_away(values: pl.Series, labels: pl.Series) -> str | None:
-    """The evidence, if there is any."""
-    numbers = values.cast(pl.Float64, strict=False)
-    keys = values
-    if numbers.count() == values.count() and values.n_unique() > _BINS:
-        keys = (numbers.rank("min") * (_BINS / len(values))).floor().cast(pl.String)
-    rows = pl.DataFrame({"key": keys.fill_null(""), "label": labels.cast(pl.Float64)}).drop_nulls()
-    rate = rows.select(pl.col("label").mean()).item()
-    if len(rows) < 2 * _MIN_ROWS or rate in (0, 1):
-        return None
-    # Rates come from one half of the rows and are judged on the other, or ids would look perfect.
-    first_half = pl.int_range(pl.len()).shuffle(0) % 2 == 0
-    rates = rows.filter(first_half).group_by("key").agg(score=pl.col("label").mean())
-    judged = rows.filter(~first_half).join(rates, on="key", how="left").fill_null(rate)
-    ranks = judged["score"].rank().filter(judged["label"] == 1).to_numpy()
-    pairs = len(ranks) * (len(judged) - len(ranks))
-    if pairs and (auc := (ranks.sum() - len(ranks) * (len(ranks) + 1) / 2) / pairs) > _MAX_AUC:
-        return f"alone it predicts the label with an AUC of {auc:.2f}"
-    usual = rows["key"].mode().sort()[0]
-    unusual = rows.filter(pl.col("key") != usual)["label"].to_numpy()
-    if len(unusual) >= _MIN_ROWS and 1 - unusual.mean() < (1 - rate) / 20:
-        return f"{unusual.mean():.0%} of the rows where it is not {usual!r} are clicks"
-    return None
+    def giveaway(self, values: pl.Series, owner: str) -> str | None:
+        """Why a column of the log cannot be a feature, if it gives the label away."""
+        if self.labels is None or (owner != "context" and is_fixed(values, self.rows[owner])):
+            return None
+        evidence = gives_label_away(values, self.labels)
+        return evidence and f"it gives the label away ({evidence})"
+
+    def total(self, values: pl.Series, ids: pl.Series, owner: str) -> str | None:
+        """The same, if a value of each item or user counts its clicks."""
+        by_owner = pl.DataFrame({owner: ids, "value": values}).unique(owner, keep="last")
+        evidence = totals.knows_the_clicks(by_owner, self._outcomes[owner], owner)
+        return evidence and f"it seems to be worked out from the log's own clicks ({evidence})"
+
+    @cached_property
+    def _outcomes(self) -> dict[str, pl.DataFrame]:
+        rows = self.rows.with_columns(label=1 if self.labels is None else self.labels).drop_nulls()
+        return {owner: totals.outcomes(rows, owner) for owner in ("item", "user")}

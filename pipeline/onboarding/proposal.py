@@ -14,9 +14,9 @@ from pipeline.components.ingestion.reading.numbers import parse_labels
 from pipeline.config.data import Positive
 from pipeline.config.features import MAX_FEATURES
 from pipeline.errors import ConfigError
-from pipeline.onboarding.features import describe, feature_name, stays_with
+from pipeline.onboarding.features import describe, feature_name, named_as_reaction, typed
 from pipeline.onboarding.folder import sort_folder
-from pipeline.onboarding.leaks import gives_label_away, named_as_reaction
+from pipeline.onboarding.leaks import LogSample
 from pipeline.onboarding.roles import LIKELY_NAMES, find_roles, guess_column, positive_rule
 from pipeline.onboarding.samples import Sample, take_sample
 from pipeline.onboarding.writing import Proposal, comment, inline, relative_path
@@ -47,7 +47,10 @@ def propose_config(
     overrides: dict[str, str],
 ) -> Proposal:
     """`overrides` maps roles to columns. `log` may be a folder that also holds the tables."""
-    paths, notes = sort_folder(log, overrides) if os.path.isdir(log) else ({"impressions": log}, [])
+    paths: dict[str, str] = {"impressions": log}
+    notes: list[str] = []
+    if os.path.isdir(log):
+        paths, notes = sort_folder(log, overrides, config_path)
     given = {"behaviors": behaviors, "items": items, "users": users}
     paths |= {source: path for source, path in given.items() if path}
     likely = [*overrides.values(), *LIKELY_NAMES]
@@ -56,10 +59,10 @@ def propose_config(
     }
     draft = _Draft(samples, find_roles(samples["impressions"], overrides), notes)
     _find_keys(draft)
-    labels = _find_labels(draft)
+    log_sample = LogSample(samples["impressions"].rows, draft.roles, _find_labels(draft))
     for source in ("items", "users", "impressions"):
         if source in samples:
-            _add_features(draft, source, labels)
+            _add_features(draft, source, log_sample)
     _choose_history_features(draft)
     left_out = [f"Left out {', '.join(names)}: {why}." for why, names in draft.left_out.items()]
     name = re.sub(r"[^A-Za-z0-9]+", "-", Path(log).absolute().name.split(".")[0]).strip("-")
@@ -97,7 +100,7 @@ def _find_labels(draft: _Draft) -> pl.Series | None:
     return parse_labels(values, Positive(**rule) if rule else None, None)
 
 
-def _add_features(draft: _Draft, source: str, labels: pl.Series | None) -> None:
+def _add_features(draft: _Draft, source: str, log: LogSample) -> None:
     rows, is_log = draft.samples[source].rows, source == "impressions"
     roles = [*draft.roles.values(), *draft.own_columns.get(source, {}).values()]
     used = [feature.get("column", name) for name, feature in draft.features.items()]
@@ -106,8 +109,12 @@ def _add_features(draft: _Draft, source: str, labels: pl.Series | None) -> None:
         if plain(values.name) in skipped:
             continue
         settings = describe(values)
-        if is_log and labels is not None and (evidence := gives_label_away(values, labels)):
-            settings = f"it gives the label away ({evidence})"
+        read = typed(values, settings) if isinstance(settings, dict) else values
+        owner = log.owner_of(values, read) if is_log else source.removesuffix("s")
+        if (is_log and (reason := log.giveaway(values, owner))) or (
+            owner != "context" and (reason := log.total(read, _ids(draft, source, owner), owner))
+        ):
+            settings = reason
         elif source != "users" and named_as_reaction(values.name):
             settings = "named like a reaction, which is known only after the impression"
         elif len(draft.features) == MAX_FEATURES:
@@ -115,12 +122,16 @@ def _add_features(draft: _Draft, source: str, labels: pl.Series | None) -> None:
         if isinstance(settings, str):
             draft.left_out.setdefault(settings, []).append(values.name)
             continue
-        owners = (role for role in ("item", "user") if stays_with(values, rows[draft.roles[role]]))
-        owner = next(owners, "context") if is_log else source.removesuffix("s")
         name = feature_name(values.name, owner, draft.features)
         column = {} if name == values.name.strip() else {"column": values.name.strip()}
         draft.features[name] = {"of": owner, **settings, **column}
         draft.variety[name] = values.n_unique()
+
+
+def _ids(draft: _Draft, source: str, role: str) -> pl.Series:
+    sample = draft.samples[source]
+    column = draft.own_columns.get(source, {}).get(role) or draft.roles[role]
+    return sample.rows[sample.layout.find(column) or column]
 
 
 def _choose_history_features(draft: _Draft) -> None:

@@ -29,6 +29,7 @@ NAMES = {
         *("label", "clicked", "is_click", "click", "clk", "is_clicked", "target", "y", "liked"),
         *("rating", "overall", "stars", "event_type", "behavior", "action", "event"),
     ],
+    "request": ["request_id", "req_id", "page_view_id", "slate_id"],
 }
 # These tell a header from a title. Names of labels are also values, as `click` is.
 LIKELY_NAMES = [*NAMES["user"], *NAMES["item"], *NAMES["time"]]
@@ -78,6 +79,8 @@ def find_roles(log: Sample, overrides: dict[str, str]) -> dict[str, str]:
             roles[role] = str(column)
         elif given:
             raise _unknown(log, role, f"There is no column {given!r}")
+        elif role == "request":
+            continue
         elif role != "label":
             raise _unknown(log, role, f"Cannot tell which column is the {role}")
         elif flags := [values.name for values in log.rows if is_binary(values)]:

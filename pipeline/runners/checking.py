@@ -3,8 +3,10 @@
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from pipeline.components.gate.refused_days import days_to_hold_back
+from pipeline.components.ingestion.blocks.building import Output
 from pipeline.components.ingestion.flow import ingest
-from pipeline.components.ingestion.probe import probe
+from pipeline.components.ingestion.probe import make_plan
 from pipeline.components.ingestion.runner_options import beam_args
 from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
@@ -12,8 +14,8 @@ from pipeline.config import Config
 
 def check_data(config: Config) -> Summary:
     """Leaves the summary and the rows set aside in the folder `check`."""
-    probe(config)
+    plan = make_plan(config, refused_days=days_to_hold_back(config))
     options = PipelineOptions(beam_args(config))
     folder = config.pipeline_dir / "check"
     folder.mkdir(parents=True, exist_ok=True)
-    return ingest(config, lambda: beam.Pipeline(options=options), str(folder), None)
+    return ingest(plan, lambda: beam.Pipeline(options=options), Output(str(folder), None))

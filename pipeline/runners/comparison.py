@@ -7,16 +7,18 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from pipeline import metrics
-from pipeline.components.evaluation.results import Gain
-from pipeline.components.evaluation.scoring import read_split, score_split
+from pipeline.components.evaluation.baselines import item_click_rates
+from pipeline.components.evaluation.blocks import read_catalog, read_split, split_blocks
+from pipeline.components.evaluation.requests import Caller
+from pipeline.components.evaluation.results import ITEM_RATE, Change
+from pipeline.components.evaluation.scoring import questions_of, score_split, scored
 from pipeline.components.lineage import Step
 from pipeline.config import Config
-from pipeline.records import TEST, TRAIN
+from pipeline.metrics import Estimate, ScoreCounts, UserSums, relative_improvement
+from pipeline.records import TEST
 from pipeline.trainer.devices import prepare_devices
 from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.saving import export_model, invented_request
@@ -25,9 +27,18 @@ from pipeline.trainer.training_data import load_training_data
 from serving.saved_model import LoadedModel
 
 log = logging.getLogger(__name__)
-ITEM_RATE = "item click rate"
 LATENCY_SHAPE = {"events": 50, "candidates": 200}
-_SMOOTHING = 10  # impressions at the mean rate, added to each item's own
+
+
+class Gain(BaseModel):
+    """One model's GAUC minus another's, with its standard error over users."""
+
+    gauc: float
+    error: float
+
+    @property
+    def change(self) -> Change:
+        return Change(value=self.gauc, error=self.error)
 
 
 class Row(BaseModel):
@@ -35,6 +46,7 @@ class Row(BaseModel):
 
     model: str
     gauc: float
+    same_moment_gauc: float | None
     auc: float
     logloss: float
     gain: Gain | None = None  # over the reference model
@@ -45,7 +57,7 @@ class Row(BaseModel):
 
 @dataclass(frozen=True)
 class Trial:
-    score: np.ndarray
+    scored: pl.DataFrame  # `score` for each test impression, and the pairs that look ahead
     training_seconds: float | None = None
     ranking_ms: float | None = None
 
@@ -61,16 +73,15 @@ class Bench:
             config, transformed["transform_graph"], transformed["transformed_examples"]
         )
         self.test = read_split(self.examples_dir, TEST)
-        self.label = self.test["label"].to_numpy()
-        self.user = self.test["user"].rank("dense").to_numpy()
 
     def item_click_rate(self) -> Trial:
-        train = read_split(self.examples_dir, TRAIN)
-        mean = train["label"].to_numpy().mean()
-        rate = (pl.col("label").sum() + _SMOOTHING * mean) / (pl.len() + _SMOOTHING)
-        rates = train.group_by("item").agg(rate=rate)
-        joined = self.test.join(rates, on="item", how="left", maintain_order="left")
-        return Trial(joined["rate"].fill_null(mean).to_numpy())
+        catalog, parts = read_catalog(self.examples_dir), []
+        rates = catalog.select("item", item_click_rates(catalog))
+        for blocks in split_blocks(self.examples_dir, TEST):
+            rate = blocks.impressions.join(rates, on="item", maintain_order="left")["item_rate"]
+            questions = questions_of(blocks)
+            parts.append(scored(blocks, questions, rate.to_numpy()[questions.candidate]))
+        return Trial(pl.concat(parts))
 
     def train(self, config: Config) -> tuple[Fitted, float]:
         started = time.perf_counter()
@@ -84,8 +95,8 @@ class Bench:
         with tempfile.TemporaryDirectory(dir=config.pipeline_dir) as folder:
             export_model(config, self.data, fitted, Path(folder))
             with LoadedModel(folder) as model:
-                score = score_split(model, self.examples_dir, TEST)["score"].to_numpy()
-                return Trial(score, seconds, self._ranking_ms(config, model))
+                results = score_split(Caller(model, config, config), self.examples_dir, TEST)
+                return Trial(results, seconds, self._ranking_ms(config, model))
 
     def _ranking_ms(self, config: Config, model: LoadedModel) -> float:
         now = int(self.test["time"].to_numpy().max())
@@ -100,48 +111,55 @@ class Bench:
             times.append(time.perf_counter() - started)
         return 1000 * statistics.median(times)
 
+    def sums(self, trial: Trial) -> UserSums:
+        return UserSums.of(self.test.with_columns(trial.scored), self.data.validation.by_request)
+
     def rows(self, trials: dict[str, Trial], reference: str) -> list[Row]:
-        aucs = {
-            name: metrics.user_aucs(self.user, self.label, t.score) for name, t in trials.items()
-        }
-        gaucs = {
-            name: metrics.MeanOverUsers.of(a.auc, a.impressions).mean for name, a in aucs.items()
-        }
-        rows = []
+        base, rows = self.sums(trials[reference]).gauc, []
         for name, trial in trials.items():
-            pooled = metrics.ScoreCounts.of(self.label, trial.score)
+            sums = self.sums(trial)
+            pooled = ScoreCounts.of(self.test["label"].to_numpy(), trial.scored["score"].to_numpy())
             row = Row(
                 model=name,
-                gauc=gaucs[name],
+                gauc=sums.gauc.value,
+                same_moment_gauc=sums.same_moment_gauc.value,
                 auc=pooled.auc,
-                logloss=pooled.logloss,
+                logloss=sums.logloss.value,
                 training_seconds=trial.training_seconds,
                 ranking_ms=trial.ranking_ms,
             )
             if name != reference:
-                gain = metrics.gauc_gain(aucs[name], aucs[reference])
-                row.gain = Gain(gauc=gain.mean, error=gain.standard_error)
-                row.relaimpr = metrics.relative_improvement(gaucs[name], gaucs[reference])
+                row.gain = _gain(sums.gauc.minus(base))
+                row.relaimpr = relative_improvement(row.gauc, base.value)
             rows.append(row)
         return rows
 
 
+def _gain(difference: Estimate) -> Gain:
+    return Gain(gauc=difference.value, error=difference.error)
+
+
 class Comparison(BaseModel):
     models: list[Row]  # gains are over base
-    best: str
+    best: str  # by same-moment GAUC minus log loss, as in early stopping
     runner_up: str
     lead: Gain
-    lead_is_noise: bool
+    merit_lead: Change
+    lead_is_noise: bool  # of `merit_lead`
 
 
 def compare_models(configs: dict[str, Config], bench: Bench) -> Comparison:
     trials = {ITEM_RATE: bench.item_click_rate()}
     trials |= {kind: bench.trial(config) for kind, config in configs.items()}
-    rows = bench.rows(trials, "base")
-    best, second = sorted(rows, key=lambda row: -row.gauc)[:2]
-    pair = {row.model: trials[row.model] for row in (best, second)}
-    lead = bench.rows(pair, second.model)[0].gain
-    assert lead
+    sums = {name: bench.sums(trial) for name, trial in trials.items()}
+    best, second = sorted(sums, key=lambda name: -sums[name].merit.value)[:2]
+    lead = sums[best].merit.minus(sums[second].merit)
+    merit_lead = Change(value=lead.value, error=lead.error)
     return Comparison(
-        models=rows, best=best.model, runner_up=second.model, lead=lead, lead_is_noise=lead.is_noise
+        models=bench.rows(trials, "base"),
+        best=best,
+        runner_up=second,
+        lead=_gain(sums[best].gauc.minus(sums[second].gauc)),
+        merit_lead=merit_lead,
+        lead_is_noise=merit_lead.is_noise,
     )

@@ -6,30 +6,34 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pipeline.components import versions
-from pipeline.components.ingestion.fingerprint import data_fingerprint
 from pipeline.components.ingestion.probe import probe
 from pipeline.components.report.outcome import Outcome, earlier_outcomes, read_outcome
+from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.errors import DinflowError, GateRefusal
 from pipeline.fingerprints import model_fingerprint
 from pipeline.runners.dag_runner import no_arguments, rare_collections, showing_progress
 from pipeline.runners.lock import exclusive
+from pipeline.runners.ownership import record_owner, refuse_anothers_folder
 
 if TYPE_CHECKING:
     from pipeline.components.lineage import Step
 
 log = logging.getLogger(__name__)
+_FATES = {"servable": "is live", "staged": "is staged", "rolled-back": "was rolled back"}
 
 
 def run(config: Config) -> Outcome:
     """Trains, evaluates and, if the gates agree, pushes."""
     probe(config)
     with exclusive(config):
-        fingerprint = data_fingerprint(config)
-        if outcome := unchanged(config, fingerprint):
+        refuse_anothers_folder(config)
+        record_owner(config)
+        start = Start.now(config)
+        if outcome := unchanged(config, start.files.fingerprint):
             return outcome
         try:
-            steps = _run_components(config, fingerprint)
+            steps = _run_components(config, start)
         except GateRefusal as refusal:
             from pipeline.components.report.refusal import report_refusal
 
@@ -41,41 +45,49 @@ def run(config: Config) -> Outcome:
 
 
 def unchanged(config: Config, fingerprint: str) -> Outcome | None:
-    """The outcome, if this run would only train the live model or a rolled-back one again."""
+    """The outcome, if this run would only train a live, staged or rolled-back model again."""
     wanted, live = model_fingerprint(config, fingerprint), versions.live_version(config)
     for version in reversed(versions.all_versions(config)):
-        release = (version == live or version.rolled_back) and version.release
-        if not (live and release and release.fingerprint == wanted):
+        release = (version == live or version.state != "servable") and version.release
+        if not (release and release.fingerprint == wanted):
             continue
-        fate = "was rolled back" if version.rolled_back else "is live"
-        reports = [o.report for o in earlier_outcomes(config) if o.version == live.number]
-        live_release = live.release
+        if release.data.held_back and config.gate.accept_changes:
+            continue
+        fate = _FATES[version.state]
+        shown = live or version
+        reports = [o.report for o in earlier_outcomes(config) if o.version == shown.number]
+        overall = shown.release.evaluation.overall if shown.release else None
         return Outcome(
             status="unchanged",
             reason=f"Data, config and code are those of version {version.number}, which {fate}.",
-            version=live.number,
-            model_dir=str(live.folder),
+            version=shown.number,
+            model_dir=str(shown.folder),
             report=reports[-1] if reports else None,
             finished=versions.now(),
-            test=live_release.evaluation.overall.candidate if live_release else None,
+            test=overall.candidate if overall else None,
+            baselines=overall.baselines if overall else {},
             ranks_only=config.data.negatives > 0,
         )
     return None
 
 
 @contextmanager
-def prepared(config: Config, until: str) -> "Iterator[dict[str, Step]]":
-    """Runs the pipeline as far as one component, and keeps other runs from pruning its outputs."""
+def prepared(
+    config: Config, until: str, reader: versions.Version | None = None
+) -> "Iterator[dict[str, Step]]":
+    """Runs the pipeline as far as one component, and keeps other runs from pruning its outputs.
+
+    Test blocks carry the histories that `reader` needs, which is by default the live version.
+    """
     probe(config)
     with exclusive(config):
-        yield _run_components(config, data_fingerprint(config), until)
+        start = Start.now(config)
+        yield _run_components(config, start._replace(live=reader or start.live), until)
 
 
 @rare_collections()
 @no_arguments()
-def _run_components(
-    config: Config, fingerprint: str, until: str | None = None
-) -> "dict[str, Step]":
+def _run_components(config: Config, start: Start, until: str | None = None) -> "dict[str, Step]":
     """Runs the pipeline under LocalDagRunner. The caller holds the lock."""
     log.info("Loading TensorFlow and TFX")
     from tfx.orchestration.local.local_dag_runner import LocalDagRunner
@@ -86,7 +98,7 @@ def _run_components(
 
     if until is None:
         prepare_devices(config.training)
-    pipeline = build_pipeline(config, fingerprint, until)
+    pipeline = build_pipeline(config, start, until)
     lineage.prune_artifacts(config)
     with showing_progress():
         LocalDagRunner().run(pipeline)

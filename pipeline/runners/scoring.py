@@ -1,38 +1,83 @@
-"""Scores a split of the current data with the live model."""
+"""Scores a split of the current data with a kept version."""
 
+import logging
 from pathlib import Path
 
 import polars as pl
 
 from pipeline.components import versions
+from pipeline.components.ingestion.reading.files import would_list
 from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DataError
+from pipeline.records import TEST, TRAIN, history_cut, missing_inputs
 from pipeline.runners.local import prepared
+from pipeline.runners.ownership import refuse_anothers_folder
 
+log = logging.getLogger(__name__)
 # Ids such as -1 and @name are left alone: with no call or link in them, they can do nothing.
 _FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 
 
-def score_live(config: Config, split: str = "test") -> pl.DataFrame:
-    """The columns user, item, time, label and score, oldest first."""
-    live = versions.live_version(config)
-    if not (live and (manifest := live.manifest)):
+def score_version(config: Config, split: str = "test", version: int | None = None) -> pl.DataFrame:
+    """The columns user, item, time, label and score, oldest first. By default, of the live version.
+
+    The validation and test splits lose the impressions that the version was trained on.
+    """
+    refuse_anothers_folder(config)
+    kept = (
+        versions.live_version(config) if version is None else versions.find_version(config, version)
+    )
+    if not (kept and (manifest := kept.manifest)):
         raise ConfigError(f"{config.serving_dir} holds no pushed model. Run `dinflow run` first.")
-    if missing := versions.missing_inputs(manifest.config, config):
-        raise ConfigError(f"Live version {live.number} needs {', '.join(missing)} in the config.")
-    # Blocks are cut as the live model cuts histories.
-    cut = manifest.config.data.model_dump(mode="json", include={"history_delay", "max_events"})
-    config = config.changed({f"data.{key}": value for key, value in cut.items()})
-    with prepared(config, "ClickLogExampleGen") as steps:
+    if missing := missing_inputs(manifest.config, config):
+        raise ConfigError(f"Version {kept.number} needs {', '.join(missing)} in the config.")
+    if split != TEST:  # whose blocks alone carry another model's histories
+        config = _cut_for(manifest.config, config)
+    with prepared(config, "ClickLogExampleGen", reader=kept) as steps:
+        from pipeline.components.evaluation.requests import Caller
         from pipeline.components.evaluation.scoring import score_split
         from serving.saved_model import LoadedModel
 
         outputs = steps["ClickLogExampleGen"].outputs
         if not Summary.read(outputs["summary"]).splits[split].impressions:
             raise DataError(f"The {split} split is empty. `dinflow check` shows the splits.")
-        with LoadedModel(live.folder) as model:
-            return score_split(model, outputs["examples"], split).sort("time", "user", "item")
+        with LoadedModel(kept.folder) as model:
+            caller = Caller(model, manifest.config, config)
+            scores = score_split(caller, outputs["examples"], split)
+    if split != TRAIN:
+        scores = _unseen(scores, manifest.trained_until, split, kept.number)
+    shown = pl.col("time") + pl.col("shown_after")
+    return scores.select("user", "item", shown, "label", "score").sort("time", "user", "item")
+
+
+def _cut_for(model_config: Config, config: Config) -> Config:
+    delay, events = history_cut(model_config, config)
+    return config.changed({"data.history_delay": delay, "data.max_events": events})
+
+
+def _unseen(scores: pl.DataFrame, trained_until: int, split: str, version: int) -> pl.DataFrame:
+    unseen = scores.filter(pl.col("time") > trained_until)
+    if unseen.is_empty():
+        raise DataError(
+            f"Version {version} was trained on the whole period of the {split} split, so its "
+            "scores would flatter it. Bring later data, or change data.split."
+        )
+    if seen := len(scores) - len(unseen):
+        log.warning("Left out %s impressions that version %d was trained on.", f"{seen:,}", version)
+    return unseen
+
+
+def check_destination(config: Config, file: Path) -> None:
+    """Scores must replace nothing that a run reads or keeps, and must not pass for a log."""
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise ConfigError(f"--output is {file}: give a file in a folder that exists.")
+    for name, source in config.data.sources.items():
+        if would_list(source.path, file):
+            raise ConfigError(f"--output is {file}, which is an input: data.{name}. Name another.")
+    kept = [Path(config.workdir, "serving"), Path(config.workdir, "pipelines"), config.file]
+    if any(path and file.resolve().is_relative_to(path.resolve()) for path in kept):
+        raise ConfigError(f"--output is {file}, which dinflow needs for itself. Name another.")
 
 
 def write_scores(scores: pl.DataFrame, file: Path) -> None:

@@ -11,23 +11,21 @@ from itertools import islice
 import numpy as np
 import tensorflow as tf
 
-from pipeline import metrics
 from pipeline.config import Config
-from pipeline.errors import DinflowError
 from pipeline.manifest import Check
-from pipeline.trainer.batches import examples, in_order, shuffled_by_history
+from pipeline.trainer.batches import examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.devices import choose_strategy, on_cpu
 from pipeline.trainer.learner import Learner, State
 from pipeline.trainer.regularizer import example_counts
 from pipeline.trainer.training_data import Split, TrainingData
+from pipeline.trainer.validator import Validator
 from serving.memory import keeping_all_freed_memory
 
 log = logging.getLogger(__name__)
 _SMALLEST_GAIN = 3e-4  # that is worth another epoch
 _AVERAGED_SHARE, _AVERAGED_STEPS = 1 / 3, 50  # of an epoch, and at least
 _CATEGORY_DROPOUT = 0.1  # of the id dropout: enough to train their unknown rows
-_VALIDATION_BATCH = 2048
 _BATCH_WORTH_COMPILING = 1000
 
 
@@ -75,37 +73,6 @@ def new_learner(config: Config, data: TrainingData) -> Learner:
     rows = {name: data.encoding.table_rows(name) for name in data.encoding.vocabularies}
     counts = example_counts(config, data.train, rows) if config.training.regularization else None
     return Learner(config, rows, choose_strategy(config.training), counts)
-
-
-class Validator:
-    def __init__(self, config: Config, learner: Learner, split: Split) -> None:
-        self.settings, self.learner, self.split = config.training, learner, split
-        count = len(split.label)
-        self.batches = math.ceil(count / _VALIDATION_BATCH)
-        dataset = examples(config, split, lambda: in_order(count, _VALIDATION_BATCH))
-        self.examples = iter(dataset.repeat())
-
-    def logits(self) -> np.ndarray:
-        return np.concatenate([self.learner.predict(self.examples) for _ in range(self.batches)])
-
-    def check(self, epoch: float, seconds: float, loss: float) -> tuple[Check, Calibration]:
-        logit, label = self.logits(), self.split.label
-        if not np.isfinite(logit).all():
-            raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
-        calibration = Calibration.for_sampling(self.settings.keep_negatives)
-        if self.settings.calibrate:
-            calibration = calibration.refitted(logit, label)
-        pooled = metrics.ScoreCounts.of(label, calibration.probability(logit))
-        gauc = metrics.gauc(self.split.user, label, logit).mean
-        check = Check(
-            epoch=epoch,
-            seconds=seconds,
-            train_loss=loss,
-            logloss=pooled.logloss,
-            auc=pooled.auc,
-            gauc=None if math.isnan(gauc) else gauc,
-        )
-        return check, calibration
 
 
 def training_steps(
@@ -163,7 +130,7 @@ def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -
 
 
 def _gains_on(check: Check, earlier: list[Check]) -> bool:
-    """Log loss alone also counts, since noise in GAUC can hide an epoch's progress."""
+    """Log loss alone also counts, since noise in the ranking can hide an epoch's progress."""
     return all(check.merit - each.merit > _SMALLEST_GAIN for each in earlier) or all(
         each.logloss - check.logloss > _SMALLEST_GAIN for each in earlier
     )

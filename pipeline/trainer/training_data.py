@@ -11,6 +11,7 @@ from pipeline.config import Config
 from pipeline.records import CATALOG, TRAIN, VALIDATION, Clock
 from pipeline.trainer.encoded_log import EncodedLog, Fields
 from pipeline.trainer.encoding import Encoder, Encoding, append_rows
+from pipeline.trainer.newcomers import as_newcomers
 from pipeline.transform.history import Sessions, enumerate_runs
 from pipeline.transform.preprocessing import VOCABULARY
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN, padded
@@ -24,6 +25,8 @@ class Split(NamedTuple):
     log: EncodedLog
     label: np.ndarray
     user: np.ndarray  # a small number for each impression's raw user
+    request: np.ndarray  # tells a user's requests apart
+    by_request: bool  # how same-moment GAUC is taken
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,9 @@ def load_training_data(config: Config, graph_dir: str, examples_dir: str) -> Tra
             encoder.encode(blank) | {"item": tf.constant([UNKNOWN])},
             _fields(pages, "catalog/") | {"item": tf.constant(item_rows)},
         )
-        splits = (_split(config, records, encoder, catalog) for records in (train, validation))
-        return TrainingData(encoding, catalog, *splits)
+        seen, held_out = (_split(config, each, encoder, catalog) for each in (train, validation))
+        seen = seen._replace(log=as_newcomers(config, seen.log, seen.user))
+        return TrainingData(encoding, catalog, seen, held_out)
 
 
 def _vocabularies(
@@ -100,10 +104,8 @@ def _vocabularies(
     lines = [line for line in lines if len(line) == 3]  # an empty vocabulary holds a placeholder
     features = np.array([line[0] for line in lines], bytes)
     every_key = np.array([int(line[1]) for line in lines], np.int64)
-    names = ["user", *({"kind"} & {*config.event_fields})]
-    names += [name for name, feature in config.features.items() if not feature.is_number]
     keys, rows = {}, np.full(len(lines) + 1, UNKNOWN, np.int32)
-    for name in names:
+    for name in ("user", *config.categories):
         places = np.flatnonzero(features == name.encode())
         keys[name] = every_key[places]
         rows[places + 1] = FIRST_KNOWN + np.arange(len(places))
@@ -161,7 +163,9 @@ def _split(config: Config, records: Records, encoder: Encoder, catalog: Fields) 
         context_fields=_fields(records, "context/"),
     )
     user = tf.gather(tf.unique(records["key/user"].values).idx, block)
-    return Split(log, records["label"].values.numpy().astype(np.int8), user.numpy())
+    label = records["label"].values.numpy().astype(np.int8)
+    request = records["request"].values.numpy().astype(np.int32)
+    return Split(log, label, user.numpy(), request, bool(records["by_request"].values[0]))
 
 
 def _by_first_key(pages: Records) -> Records:
@@ -174,7 +178,7 @@ def _by_first_key(pages: Records) -> Records:
 def _in_stable_order(records: Records) -> Records:
     """Sorts blocks, so that training does not depend on the order in which Beam wrote them."""
     first = records["time"].row_starts()
-    keys = [tf.gather(records[name].values, first) for name in ("key/item", "time")]
+    keys = [tf.gather(records[name].values, first) for name in ("key/item", "request", "time")]
     order = np.lexsort([*keys, records["key/user"].values])
     unused = ("catalog", "scaler/", "key/catalog", "lengths/catalog")
     return {

@@ -24,6 +24,7 @@ _SHAPING_DATA_KEYS = {
     "max_events",
     "session_gap",
     "event_kinds",
+    "page_gap",
 }
 
 
@@ -41,12 +42,17 @@ def resume(
 
     Returns how training starts, its data, and the time after which impressions are new to it.
     """
-    live = Manifest.read(live_dir)
-    if not Path(live_dir, EXTRAS, _STATE_FILE).exists():
-        return "cold, because the live version's training state is gone", data, -1
-    if reason := reason_to_start_cold(config, live, data.trained_until):
-        return f"cold, because {reason}", data, -1
-    state, scalers = load_state(live_dir, data.encoding)
+    try:
+        live = Manifest.read(live_dir)
+        if reason := reason_to_start_cold(config, live, data.trained_until):
+            return f"cold, because {reason}", data, -1
+        state, scalers = load_state(live_dir, data.encoding)
+    except FileNotFoundError:
+        return (
+            "cold, because the live version was rolled back, or its training state is gone",
+            data,
+            -1,
+        )
     if not learner.fits(state):
         return "cold, because this release of dinflow has other layers", data, -1
     learner.restore(state)
@@ -55,6 +61,8 @@ def resume(
 
 
 def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:
+    if live.format < 2:
+        return "the live model is from a release that could learn leaks"
     if _architecture(config) != _architecture(live.config):
         return "the architecture has changed"
     if trained_until <= live.trained_until:
@@ -73,7 +81,11 @@ def _architecture(config: Config) -> dict[str, Any]:
             "features": True,
             "data": _SHAPING_DATA_KEYS,
             "training": {"keep_negatives"},
-        }
+        },
+        exclude={
+            "features": {"__all__": {"known_in_advance"}},
+            "data": {"columns": {"position", "baseline"}},
+        },
     ) | {"event_fields": config.event_fields}
 
 

@@ -1,8 +1,8 @@
 """The tf.Transform preprocessing_fn: vocabularies, scalers, the history cut and sessions.
 
 It sees training blocks and catalogue pages. Item features are analysed and encoded once for each
-item, in the pages; blocks name an item by its key. Every value is weighted by the impressions or
-counted events that it stands for, so no count depends on the size of blocks.
+item, in the pages; blocks name an item by its key. A category counts the users who met it, and a
+number the logged impressions that have it, so that nothing learned here depends on a label.
 
 A multi-valued field comes out as all its tokens, with `lengths/<field>` beside it.
 """
@@ -20,22 +20,22 @@ from pipeline.transform.values import scale, split_values, squash
 Records = dict[str, tf.RaggedTensor]
 Weighted = dict[str, tuple[tf.RaggedTensor, tf.Tensor]]  # by field: its values and their weights
 VOCABULARY = "tokens"
+_AS_THEY_ARE = ("event_time", "time", "request", "by_request", "label", "clock")
 _SMALLEST_DEVIATION = 1e-4
 
 
 def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
     config = Config.model_validate(custom_config["config"])
     outputs = cut_histories(inputs, config)
-    outputs |= {name: inputs[name] for name in ("event_time", "time", "label", "clock")}
+    outputs |= {name: inputs[name] for name in _AS_THEY_ARE}
     for field in inputs.keys() & {"user", "item", "catalog_item", "event/item"}:
         outputs[f"key/{field}"] = _like(inputs[field], history.content_keys(inputs[field].values))
     # An item's count is already a total, so its vocabulary needs no analyser.
-    counts = inputs["catalog_count"]
+    counts = inputs["catalog_users"]
     is_known = tf.cast(counts.values >= config.model.min_count, tf.int64)
     outputs["catalog_known"] = _like(counts, is_known)
-    fields = _weighted_fields(inputs)
-    numbers = {name: fields.pop(name) for name in list(fields) if inputs[name].dtype.is_floating}
-    return outputs | _indexed(fields, config) | (_scaled(numbers) if numbers else {})
+    numbers = _weighted_numbers(inputs)
+    return outputs | _indexed(inputs, config) | (_scaled(numbers) if numbers else {})
 
 
 # RaggedTensor's own methods add many checking ops, and tf.Transform's fixed cost grows with each.
@@ -67,31 +67,51 @@ def feature_of(field: str) -> str:
     return field.rpartition("/")[2]
 
 
-def _weighted_fields(inputs: Records) -> Weighted:
-    impressions = inputs["time"]
+def _owned_fields(inputs: Records) -> dict[str, str]:
+    """The owner of each field that holds a feature. An event's item is found in the catalogue."""
+    owners = {field: field.partition("/")[0] for field in sorted(inputs) if "/" in field}
+    owners.pop("event/item", None)
+    return {field: owner for field, owner in owners.items() if owner not in ("token", "users")}
+
+
+def _weighted_numbers(inputs: Records) -> Weighted:
+    logged, blocks = 1 - inputs["sampled"].values, tf.size(inputs["time"].row_splits) - 1
+    by_block = tf.math.unsorted_segment_sum(logged, _record_of_each(inputs["time"]), blocks)
     weights = {
-        "user": tf.gather(impressions.row_lengths(), _record_of_each(inputs["user"])),
-        "context": tf.ones_like(impressions.values),
-        "catalog": inputs["catalog_count"].values,
-        "event": inputs["event_counted"].values,
+        "user": tf.gather(by_block, _record_of_each(inputs["user"])),
+        "context": logged,
+        "catalog": inputs["catalog_shown"].values,
     }
-    owners = {name: name.partition("/")[0] for name in sorted(inputs) if "/" in name}
-    owners.pop("event/item", None)  # counted in the catalogue
-    owners["user"] = "user"
-    return {field: (inputs[field], weights[owner]) for field, owner in owners.items()}
+    return {
+        field: (inputs[field], weights[owner])
+        for field, owner in _owned_fields(inputs).items()
+        if inputs[field].dtype.is_floating
+    }
 
 
-def _indexed(fields: Weighted, config: Config) -> Records:
-    """Gives each token's place in the vocabulary, or -1.
+def _vocabulary(inputs: Records, config: Config) -> tf.Tensor:
+    """One for all features, as each analyser costs seconds of Beam set-up."""
+    counted = {name: (f"token/{name}", f"users/{name}") for name in config.categories}
+    counted["user"] = ("user", "user_requests")
+    text = [_entries(name, inputs[tokens].values) for name, (tokens, _) in counted.items()]
+    count = tf.concat([inputs[counts].values for _, counts in counted.values()], axis=0)
+    common = tf.where(count >= config.model.min_count)[:, 0]
+    return tft.vocabulary(
+        tf.gather(tf.concat(text, axis=0), common),
+        weights=tf.cast(tf.gather(count, common), tf.float32),
+        vocab_filename=VOCABULARY,
+    )
 
-    All features share one analyser, as each costs seconds of Beam set-up.
-    """
-    outputs, tokens, texts, counts = {}, {}, [], []
-    for field, (values, weights) in fields.items():
-        name = feature_of(field)
+
+def _indexed(inputs: Records, config: Config) -> Records:
+    """Gives each token's place in the vocabulary, or -1."""
+    outputs, tokens, texts = {}, {}, []
+    for field in ("user", *_owned_fields(inputs)):
+        name, values = feature_of(field), inputs[field]
+        if values.dtype.is_floating:
+            continue
         if name in config.features and (separator := config.features[name].separator):
             split = split_values(values.values, separator)
-            weights = tf.gather(weights, split.field)
             starts = history.lower_bound(split.field, tf.range(values.row_splits[-1] + 1))
             starts = tf.cast(starts, tf.int64)
             outputs[f"lengths/{field}"] = _like(values, starts[1:] - starts[:-1])
@@ -100,18 +120,10 @@ def _indexed(fields: Weighted, config: Config) -> Records:
         distinct, index = tf.unique(values.values)
         tokens[field] = _like(values, index)
         texts.append(_entries(name, distinct))
-        counts.append(tf.math.unsorted_segment_sum(weights, index, tf.size(distinct)))
 
-    text, count = tf.concat(texts, axis=0), tf.concat(counts, axis=0)
-    counted = tf.where(count)[:, 0]
-    vocabulary = tft.vocabulary(
-        tf.gather(text, counted),
-        weights=tf.cast(tf.gather(count, counted), tf.float32),
-        frequency_threshold=config.model.min_count,
-        vocab_filename=VOCABULARY,
-    )
-    place = tft.apply_vocabulary(text, vocabulary, default_value=-1)
-    parts = tf.split(place, tf.stack(list(map(tf.size, counts))), num=len(counts))
+    vocabulary = _vocabulary(inputs, config)
+    place = tft.apply_vocabulary(tf.concat(texts, axis=0), vocabulary, default_value=-1)
+    parts = tf.split(place, tf.stack(list(map(tf.size, texts))), num=len(texts))
     for (field, index), places in zip(tokens.items(), parts, strict=True):
         outputs[field] = _like(index, tf.gather(places, index.values))
     return outputs

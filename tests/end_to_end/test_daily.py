@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from pipeline import api
-from pipeline.components import lineage, versions
+from pipeline.components import lineage, releases, versions
+from pipeline.components.evaluation.blocks import split_blocks
 from pipeline.components.evaluation.results import UNSEEN
-from pipeline.components.evaluation.scoring import record_batches, split_files, table_of
 from pipeline.errors import DinflowError, GateRefusal
 from pipeline.records import TEST
 from pipeline.runners.lock import exclusive
@@ -53,7 +53,7 @@ def story(tmp_path_factory):
     told["version"] = versions.live_version(config)
     told["release"], told["manifest"] = told["version"].release, told["version"].manifest
     told["scores"] = api.score(config)
-    versions.roll_back(config)
+    releases.roll_back(config)
     told["live scores"] = api.score(config)
     run("after rollback", config)
     told["days"] = days
@@ -78,12 +78,11 @@ def test_with_that_day_excluded_the_next_starts_warm_and_pushes(story):
 
 
 def test_both_models_gauc_is_exact_also_for_users_who_span_records(story):
-    files = split_files(story["steps"]["ClickLogExampleGen"].outputs["examples"], TEST)
-    users = pl.concat(table_of(batch, ["user"]) for f in files for batch in record_batches(f))
-    assert len(users.filter(user="u7")) > 1
+    [blocks] = split_blocks(story["steps"]["ClickLogExampleGen"].outputs["examples"], TEST)
+    assert blocks.impressions.filter(user="u7")["block"].n_unique() > 1
     ours, theirs = sklearn_gauc(story["scores"]), sklearn_gauc(story["live scores"])
     [compared] = [s for s in story["release"].evaluation.slices if (s.name, s.value) == UNSEEN]
-    found = (story["excluded"].test.gauc, compared.live.gauc, compared.gain.gauc)
+    found = (story["excluded"].test.gauc, compared.live.gauc, compared.changes["gauc"].value)
     assert found == pytest.approx((ours, theirs, ours - theirs), abs=1e-6)
 
 
@@ -117,6 +116,13 @@ def test_a_second_run_is_refused_while_the_first_is_alive(story):
         api.run(story["config"])
 
 
+def test_a_model_that_is_worse_than_the_live_one_is_rejected(story):
+    config = story["days"].excluding(6).changed({"gate.tolerance": 0.005})
+    outcome = api.run(config.changed({"model.history_length": 1, "model.match": False}))
+    assert outcome.status == "rejected"
+    assert outcome.reason.startswith("The candidate is worse than live version 1: ")
+
+
 def test_a_live_model_that_cannot_be_compared_stays_until_the_change_is_accepted(story):
     config = story["days"].excluding(6)
     fewer = config.model_dump(mode="json")["features"]
@@ -130,7 +136,8 @@ def test_a_live_model_that_cannot_be_compared_stays_until_the_change_is_accepted
     [steps] = lineage.recent_runs(config, 1)
     rerun = {name for name, step in steps.items() if not step.cached}
     assert rerun == {"DataGate", "Evaluator", "ServingCheck", "Pusher", "Report"}
-    assert (accepted.status, accepted.version) == ("pushed", 3)
+    assert (accepted.status, accepted.version) == ("staged", 3)  # as version 2 was rolled back
+    api.promote(config, 3)
     assert (
         versions.live_version(config).manifest.start == "cold, because the architecture has changed"
     )

@@ -122,6 +122,44 @@ def test_test_impressions_replayed_over_grpc_score_as_offline(demo, scores):
     np.testing.assert_allclose(online, replayed["score"], atol=1e-5, rtol=0)
 
 
+def test_same_moment_gauc_equals_one_from_grpc_requests(demo, rerun, scores):
+    log = pl.read_csv(demo[0] / "impressions.csv").rename({"item_id": "item", "timestamp": "time"})
+    log = log.join(pl.read_csv(demo[0] / "users.csv"), on="user_id").rename({"user_id": "user"})
+    shares, weights = {0: [], 1: []}, {0: [], 1: []}
+    with (
+        EmbeddedServer("shop", demo[0] / "runs/serving/shop") as server,
+        RankingClient(server.target, "shop") as client,
+    ):
+        for own in log.sort("time").partition_by("user"):
+            history = own.filter(clicked=1).select("item", "time").to_dicts()
+            rows = own.filter(pl.col("time") >= scores["time"].min()).to_dicts()
+            right = {0: [], 1: []}
+            for place, first in enumerate(rows):
+                others = [
+                    r for r in rows[place + 1 : place + 9] if r["clicked"] != first["clicked"]
+                ]
+                if not others:
+                    continue
+                asked = {key: first[key] for key in ("user", "time", "segment")}
+                # A reply names only items, so the same item on two pages needs two requests.
+                score = {}
+                for page in {row["page"] for row in (first, *others)}:
+                    items = sorted({row["item"] for row in (first, *others)})
+                    request = RankingRequest(**asked, history=history, page=page, candidates=items)
+                    score |= {(e.item, page): e.score for e in client.rank(request).ranking}
+                for other in others:
+                    lead = score[first["item"], first["page"]] - score[other["item"], other["page"]]
+                    right[first["clicked"]].append(
+                        (1 + np.sign(lead) * (2 * first["clicked"] - 1)) / 2
+                    )
+            for label, pairs in right.items():
+                if pairs:
+                    shares[label].append(np.mean(pairs))
+                    weights[label].append(len(rows))
+    expected = np.mean([np.average(shares[label], weights=weights[label]) for label in (0, 1)])
+    assert rerun["test"]["same_moment_gauc"] == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.fixture(scope="module")
 def port(demo):
     """Of `dinflow serve`, started as the manual says but for the port."""

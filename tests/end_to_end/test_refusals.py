@@ -29,7 +29,9 @@ def test_random_labels_are_rejected_and_nothing_is_pushed(tmp_path):
     manifest = json.loads(manifest.read_text())
     assert best["score"] > other["score"]
     assert manifest["config"]["model"]["mlp"] == tuning["space"]["model.mlp"][best["model.mlp"]]
-    assert manifest["best"]["gauc"] - manifest["best"]["logloss"] == pytest.approx(best["score"])
+    assert manifest["best"]["same_moment_gauc"] - manifest["best"]["logloss"] == pytest.approx(
+        best["score"]
+    )
 
 
 def test_bad_input_ends_with_status_2_and_no_traceback(tmp_path):

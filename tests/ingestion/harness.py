@@ -31,10 +31,12 @@ class Result:
 
     def impressions(self, *splits):
         return sorted(
-            (block["user"][0], *row)
+            (block["user"][0], item, time + later, label)
             for split in splits or BLOCK_SPLITS
             for block in self.records[split]
-            for row in zip(block["item"], block["time"], block["label"], strict=True)
+            for item, time, later, label in zip(
+                block["item"], block["time"], block["shown_after"], block["label"], strict=True
+            )
         )
 
     def catalog(self, field):
@@ -57,8 +59,10 @@ def split_dirs(folder):
     return {split: f"{folder}/{split}" for split in (*BLOCK_SPLITS, CATALOG)}
 
 
-def run(config, partitions=1, chunk=2**20, block=(512, 1024), other_cuts=(), summary_dir=None):
-    plan = replace(make_plan(config), partitions=partitions)
+def run(
+    config, partitions=1, chunk=2**20, block=(512, 1024), other_cuts=(), summary_dir=None, **settled
+):
+    plan = replace(make_plan(config, **settled), partitions=partitions)
     with tempfile.TemporaryDirectory() as folder:
         output = Output(
             str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
@@ -69,9 +73,11 @@ def run(config, partitions=1, chunk=2**20, block=(512, 1024), other_cuts=(), sum
         for number, piece in pieces:
             groups.setdefault(number, []).append(piece)
         parts, tidied = _drain(stages.tidy_partition(g, survey, plan) for g in groups.items())
-        ranges = stages.find_ranges(tidied, plan)
+        habits = stages.learn_habits(tidied, plan)
+        parts, settled = _drain(stages.settle_partition(p, habits, survey, plan) for p in parts)
+        ranges = stages.find_ranges(settled, survey, plan)
         times = merge(stages.count_times(part, ranges) for part in parts)
-        so_far = stages.take_overview(times, read, tidied, survey, plan)
+        so_far = stages.take_overview(times, read, tidied, settled, survey, plan)
         written = [stages.write_partition(part, so_far, plan, output) for part in parts]
         summary = conclude(merge([so_far.tally, *written]), so_far.overview, plan, output)
         return Result(summary, read_records(folder))

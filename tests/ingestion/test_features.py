@@ -4,9 +4,9 @@ import pytest
 from pipeline.components.ingestion.reading.numbers import decimal_mark, parse_labels, parse_numbers
 from pipeline.config.data import Positive
 from pipeline.errors import DataError
-from tests.ingestion.harness import HEADER, START, configure, run, write_csv
+from tests.ingestion.harness import HEADER, HOUR, START, configure, run, write_csv
 
-LOG = [("u", "a", START, 1), ("u", "b", START + 1, 0), ("v", "a", START + 2, 1)]
+LOG = [("u", "a", START, 1), ("u", "b", START + HOUR, 0), ("v", "a", START + 2 * HOUR, 1)]
 
 
 def test_tables_join_without_multiplying_impressions(tmp_path):
@@ -33,21 +33,21 @@ def test_tables_join_without_multiplying_impressions(tmp_path):
 
 
 def test_an_item_feature_in_the_log_keeps_its_earliest_value(tmp_path):
-    rows = [(f"u{n}", n % 30, START + n, 1, f"s{n % 30}" if n else "") for n in range(90)]
-    rows.append(("u1", 0, START + 99, 1, "a later one"))
+    rows = [(f"u{n}", n % 30, START + n * HOUR, 1, f"s{n % 30}" if n else "") for n in range(90)]
+    rows.append(("u1", 0, START + 99 * HOUR, 1, "a later one"))
     log = write_csv(tmp_path / "log.csv", [*HEADER, "shelf"], rows)
     result = run(configure(log, {"shelf": {"of": "item"}}), partitions=3)
     assert result.catalog("catalog/shelf") == {str(n): f"s{n}" for n in range(30)}
 
 
 def test_an_item_feature_that_varies_is_context(tmp_path):
-    log = write_csv(tmp_path / "log.csv", [*HEADER, "price"], [(*r, r[2] % 9) for r in LOG])
+    log = write_csv(tmp_path / "log.csv", [*HEADER, "price"], [(*r, r[2] % 7) for r in LOG])
     with pytest.raises(DataError, match=r"features.price changes .* item 'a' .*`of: context`"):
         run(configure(log, {"price": {"of": "item", "type": "number"}}))
 
 
 def test_a_block_ends_where_a_user_feature_changes(tmp_path):
-    rows = [("u", "a", START + n, 1, "gold" if n > 2 else "") for n in range(10)]
+    rows = [("u", "a", START + n * HOUR, 1, "gold" if n > 2 else "") for n in range(10)]
     log = write_csv(tmp_path / "log.csv", [*HEADER, "tier"], rows)
     blocks = run(configure(log, {"tier": {"of": "user"}})).records["train"]
     assert [(b["user/tier"], len(b["time"])) for b in blocks] == [([""], 3), (["gold"], 5)]

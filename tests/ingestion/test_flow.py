@@ -10,7 +10,8 @@ import pytest
 from apache_beam.io.tfrecordio import _TFRecordUtil
 
 from pipeline.components.ingestion import probe
-from pipeline.components.ingestion.fingerprint import data_fingerprint
+from pipeline.components.ingestion.blocks.building import Output
+from pipeline.components.ingestion.fingerprint import InputFiles
 from pipeline.components.ingestion.flow import ingest
 from pipeline.components.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
 from pipeline.errors import DataError
@@ -30,7 +31,8 @@ KUAIRAND = Path(__file__).parents[3] / "shared/data/kuairand-pure"
 
 def on_beam(config, folder, write=True):
     dirs = split_dirs(folder) if write else None
-    return ingest(config, lambda: beam.Pipeline(argv=beam_args(config)), str(folder), dirs)
+    plan, output = probe.make_plan(config), Output(str(folder), dirs)
+    return ingest(plan, lambda: beam.Pipeline(argv=beam_args(config)), output)
 
 
 def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monkeypatch):
@@ -67,12 +69,15 @@ def test_damage_past_the_head_is_a_data_error_and_a_rerun_recovers(tmp_path):
 def test_a_real_log(tmp_path):
     columns = {"user": "user_id", "item": "video_id", "time": "time_ms", "label": "is_click"}
     summary = on_beam(configure(str(KUAIRAND / "log_*"), columns=columns), tmp_path, write=False)
-    assert (summary.impressions, summary.splits["test"].impressions) == (222_445, 22_245)
+    # Of 222,445 distinct rows, nine follow their user's row of the same item within a second.
+    assert (summary.impressions, summary.splits["test"].impressions) == (222_436, 22_244)
 
 
 def test_the_fingerprint_follows_content_alone(tmp_path):
     first, moved, edited = (
-        data_fingerprint(configure(write_csv(tmp_path / name, HEADER, [("u", "a", START, label)])))
+        InputFiles.of(
+            configure(write_csv(tmp_path / name, HEADER, [("u", "a", START, label)]))
+        ).fingerprint
         for name, label in (("a.csv", 0), ("b.csv", 0), ("a.csv", 1))
     )
     assert first == moved != edited

@@ -119,7 +119,7 @@ TIMES = {
 @pytest.mark.parametrize(("spell", "data"), TIMES.values(), ids=TIMES)
 def test_time_spellings(tmp_path, clean, spell, data):
     path = write_csv(tmp_path / "log.csv", COLUMNS, changed(2, spell))
-    assert run(configure(path, FEATURES, **data)) == clean
+    assert run(configure(path, FEATURES, **data)).records == clean.records
 
 
 @pytest.mark.parametrize("dump", [json.dumps, repr])

@@ -66,7 +66,7 @@ def test_a_missing_feature_names_every_place_searched(tmp_path):
 
 
 def test_bad_rows_are_listed_and_too_many_stop_the_run(tmp_path):
-    rows = [("u", "a", START + n, 1) for n in range(20)]
+    rows = [("u", f"i{n}", START + n, 1) for n in range(20)]
     rows[3:3] = [("", "a", START, 1), ("u", "a", "=NOW()", 1), [], ("u", "a", START, 2), ("u", "a")]
     rows += [("u", "a", START, -1), ("u", "a", 10**9, 1)]
     log = write_csv(tmp_path / "log.csv", HEADER, rows)

@@ -57,6 +57,6 @@ def test_two_runs_keep_every_artifact_at_the_url(tmp_path):
         assert done.returncode == 0, done.stderr
         assert "only the verdict" not in done.stderr
     assert "against live version 1" in done.stdout
-    assert len(list(tmp_path.glob("bucket/shop/Trainer/model/*"))) == 1
+    assert len(list(tmp_path.glob("bucket/shop/store-*/Trainer/model/*"))) == 1
     assert not list(tmp_path.rglob("live-model"))
     assert not (tmp_path / "runs/pipelines/shop/artifacts").exists()

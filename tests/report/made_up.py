@@ -6,9 +6,9 @@ from html import unescape
 from pipeline.components.evaluation.results import (
     OVERALL,
     UNSEEN,
+    Change,
     Curves,
     Evaluation,
-    Gain,
     Metrics,
     Slice,
 )
@@ -37,12 +37,13 @@ def config(**settings):
 def metrics(gauc=0.7, **changes):
     figures = {"impressions": 1000, "auc": 0.75, "logloss": 0.5, "calibration": 1.0}
     by_user = {"gauc_error": 0.01, "gauc_chance_error": 0.01, "gauc_coverage": 0.9}
-    return Metrics(**figures | by_user | {"gauc": gauc, "gauc_users": 100} | changes)
+    return Metrics(**figures | by_user | {"gauc": gauc, "gauc_users": 100, "users": 120} | changes)
 
 
 def part(key, candidate=None, live=None, gain=None):
-    gain = gain and Gain(gauc=gain, error=0.005)
-    return Slice(name=key[0], value=key[1], candidate=candidate or metrics(), live=live, gain=gain)
+    changes = {"gauc": Change(value=gain, error=0.005)} if gain else {}
+    candidate = candidate or metrics()
+    return Slice(name=key[0], value=key[1], candidate=candidate, live=live, changes=changes)
 
 
 def evaluation(*slices, live_version=None):
@@ -98,8 +99,6 @@ def summary(**changes):
 def history(weights=(0.75, 0.25), name="a"):
     event = Event(name=name, detail=name, kind=name)
     return ExplainedHistory(
-        user=name,
-        time=START,
         candidates=[Candidate(item=name, detail=name, clicked=True, score=0.5)],
         attended=[
             Attended(age=hours * HOUR, events=[event], weights=[weight])

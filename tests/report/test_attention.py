@@ -19,7 +19,9 @@ NO_ITEM_ID = {
 
 def write(folder, split, *records):
     (folder / f"Split-{split}").mkdir()
-    with tf.io.TFRecordWriter(str(folder / f"Split-{split}" / "0.gz"), "GZIP") as writer:
+    with tf.io.TFRecordWriter(
+        str(folder / f"Split-{split}" / "data_tfrecord-0.gz"), "GZIP"
+    ) as writer:
         for record in records:
             example = tf.train.Example()
             for name, values in record.items():
@@ -64,7 +66,7 @@ def test_a_click_and_the_nearest_skip_are_explained_event_by_event(tmp_path):
     write(tmp_path, "test", block(**{"user/age": [30.0], "context/tab": ["x", "y", "z"]}))
     [history], [request] = explained(tmp_path, config(features=features))
     assert request["tab"].tolist() == [[b"y", b"z"]]
-    assert request["time"].tolist() == [history.time] == [500]
+    assert request["time"].tolist() == [500]
     candidates = [(each.item, each.clicked, each.score) for each in history.candidates]
     assert candidates == [("hit", True, 0.75), ("near", False, 0.25)]
     rows = [(row.events[0].name, row.age, row.weights) for row in history.attended]
@@ -85,6 +87,7 @@ def test_sessions_keep_their_events_and_the_catalogue_describes_them(tmp_path):
 def test_events_with_no_item_id_are_named_by_their_features(tmp_path):
     events = {"event/brand": [*"abcd"], "event/shelf": [*"1234"], "event/kind": [*"wxyz"]}
     write(tmp_path, "test", block(**events))
+    write(tmp_path, "catalog", {"catalog_item": ["hit"], "catalog/brand": ["acme"]})
     [history], _ = explained(tmp_path, config(**NO_ITEM_ID))
     assert history.attended[0].events == [Event(name="c · 3", kind="y")]
 
@@ -99,5 +102,5 @@ def test_distinct_users_with_the_most_to_show_are_chosen(tmp_path, delay, users)
         block("rich"),
     ]
     write(tmp_path, "test", *blocks)
-    histories, _ = explained(tmp_path, config(**{"data.history_delay": delay}))
-    assert [history.user for history in histories] == users
+    _, requests = explained(tmp_path, config(**{"data.history_delay": delay}))
+    assert [request["user"][0].decode() for request in requests] == users

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
+from pipeline.components.evaluation.requests import Caller
 from pipeline.components.evaluation.scoring import score_split
 from pipeline.components.serving_check import check_servable
 from pipeline.errors import DinflowError
@@ -36,8 +37,10 @@ def scores(model, *arguments, **options):
 def test_the_graph_scores_as_training_did(model, bench):
     learner = new_learner(model.config, bench.data)
     learner.restore(model.fitted.state)
-    logits = Validator(model.config, learner, bench.data.validation).logits()
-    exported = score_split(model.model, bench.examples_dir, VALIDATION)["score"]
+    logits, _ = Validator(model.config, learner, bench.data.validation).logits()
+    exported = score_split(
+        Caller(model.model, model.config, model.config), bench.examples_dir, VALIDATION
+    )["score"]
     assert_allclose(
         np.sort(model.fitted.calibration.probability(logits)), exported.sort(), atol=1e-5
     )

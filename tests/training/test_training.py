@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from pipeline.components.evaluation.scoring import read_split
+from pipeline.components.evaluation.blocks import read_split
 from pipeline.records import TRAIN, content_key
 from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
@@ -24,20 +24,19 @@ def train(bench):
     return read_split(bench.examples_dir, TRAIN)
 
 
-def test_vocabularies_hold_what_training_saw_twice(bench, config, train):
+def test_vocabularies_hold_what_two_users_met_in_training(bench, config, train):
     last = train.group_by("user").agg(last=pl.max("time"))
     events = pl.read_parquet(config.data.behaviors.path).join(
         last, left_on="user_id", right_on="user"
     )
-    seen = Counter(
-        [*train["item"], *events.filter(pl.col("timestamp") < pl.col("last"))["item_id"]]
-    )
+    events = events.filter(pl.col("timestamp") < pl.col("last")).select("user_id", "item_id")
+    seen = Counter(item for _, item in {*train.select("user", "item").rows(), *events.rows()})
     vocabularies = {
         name: set(keys.tolist()) for name, keys in bench.data.encoding.vocabularies.items()
     }
     assert vocabularies["item"] == {content_key(item) for item, count in seen.items() if count > 1}
     assert vocabularies["user"] == {
-        content_key(u) for u, n in Counter(train["user"]).items() if n > 1
+        content_key(u) for u, n in Counter(train.unique(["user", "time"])["user"]).items() if n > 1
     }
     assert content_key("only in histories") in vocabularies["category"]
     assert vocabularies["kind"] == {content_key("buy"), content_key("view")}
@@ -84,7 +83,10 @@ def test_example_counts_count_each_impression_once(bench, config, train):
     events = pl.read_parquet(config.data.behaviors.path)
     for item in ("007", "hidden", "i40"):
         first = events.filter(item_id=item).group_by(user="user_id").agg(first=pl.min("timestamp"))
-        holds = (pl.col("item") == item) | (pl.col("first") < pl.col("time"))
+        # A candidate has its own row from its second user on.
+        second = train.filter(item=item).group_by("user").agg(pl.min("time"))["time"].sort()[1:2]
+        shown = (pl.col("item") == item) & (pl.col("time") >= second.min()).fill_null(False)
+        holds = shown | (pl.col("first") < pl.col("time"))
         row = FIRST_KNOWN + encoding.vocabularies["item"].tolist().index(content_key(item))
         assert counts[row] == len(train.join(first, on="user", how="left").filter(holds))
 
@@ -153,7 +155,7 @@ def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
     learner = new_learner(config, data)
     fitted = fit(config, data, learner)
     learner.restore(fitted.state)
-    logits = Validator(config, learner, validation).logits()
+    logits, _ = Validator(config, learner, validation).logits()
     assert Calibration().probability(logits).mean() > 0.1
     assert fitted.calibration.probability(logits).mean() == pytest.approx(0.02, abs=0.007)
 

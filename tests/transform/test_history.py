@@ -112,7 +112,7 @@ def test_later_events_change_no_earlier_history(time, known, more, cut):
         st.tuples(st.sampled_from("uv"), items, times, st.integers(0, 1)),
         min_size=1,
         max_size=40,
-        unique=True,
+        unique_by=lambda row: row[:3],
     ),
     cuts,
     st.integers(1, 6),
@@ -120,7 +120,7 @@ def test_later_events_change_no_earlier_history(time, known, more, cut):
 def test_blocks_of_any_size_get_the_references_history(rows, cut, block_size):
     with tempfile.TemporaryDirectory() as folder:
         log = harness.write_csv(f"{folder}/log.csv", harness.HEADER, rows)
-        config = harness.configure(log).changed(cut)
+        config = harness.configure(log, repeats="keep", page_gap=0).changed(cut)
         records = harness.run(config, block=(block_size, config.data.max_events + 2)).records
     blocks = [block for split in BLOCK_SPLITS for block in records[split]]
     inputs = {

@@ -7,8 +7,20 @@ import apache_beam as beam
 import tensorflow_model_analysis as tfma
 
 from pipeline.components.evaluation import ranking_metrics
-from pipeline.components.evaluation.ranking_metrics import CANDIDATE, GAIN, GAIN_ERROR, LIVE
-from pipeline.components.evaluation.results import OVERALL, Curves, Gain, Metrics, Slice
+from pipeline.components.evaluation.ranking_metrics import CHANGE, ERROR
+from pipeline.components.evaluation.results import (
+    BASELINE,
+    CANDIDATE,
+    ITEM_RATE,
+    LIVE,
+    OVERALL,
+    PAIRED,
+    Baseline,
+    Change,
+    Curves,
+    Metrics,
+    Slice,
+)
 
 _STAGE = "ScoreByUser"
 
@@ -45,12 +57,21 @@ def _plain(value: Any) -> float | list[float] | None:
 
 
 def _slice(key: tuple[str, str], values: dict[str, dict[str, Any]]) -> Slice:
-    candidate = values[CANDIDATE]
-    gain, error = candidate[GAIN], candidate[GAIN_ERROR]
+    live = values.get(LIVE)
     return Slice(
         name=key[0],
         value=key[1],
-        candidate=Metrics(**candidate),
-        live=Metrics(**values[LIVE]) if LIVE in values else None,
-        gain=Gain(gauc=gain, error=error) if error is not None else None,
+        candidate=Metrics(**values[CANDIDATE]),
+        live=Metrics(**live) if live else None,
+        changes=_changes(live) if live else {},
+        baselines={
+            name: Baseline(**values[name], changes=_changes(values[name]))
+            for name in (ITEM_RATE, BASELINE)
+            if name in values and key == OVERALL
+        },
     )
+
+
+def _changes(values: dict[str, Any]) -> dict[str, Change]:
+    pairs = {name: (values[name + CHANGE], values[name + CHANGE + ERROR]) for name in PAIRED}
+    return {n: Change(value=v, error=e) for n, (v, e) in pairs.items() if None not in (v, e)}

@@ -1,10 +1,8 @@
 """The TFX component that evaluates the candidate against the model that is really live."""
 
 from contextlib import ExitStack
-from pathlib import Path
 
 import apache_beam as beam
-import tensorflow as tf
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
@@ -17,17 +15,19 @@ from tfx.utils.path_utils import serving_model_dir
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.components.evaluation.analysis import analyse
-from pipeline.components.evaluation.extraction import ScoreByUser
-from pipeline.components.evaluation.ranking_metrics import CANDIDATE, LIVE
-from pipeline.components.evaluation.results import Evaluation, verdict
+from pipeline.components.evaluation.baselines import BaselineCalibration
+from pipeline.components.evaluation.blocks import read_split
+from pipeline.components.evaluation.extraction import Contest, ScoreByUser
+from pipeline.components.evaluation.incumbent import examine
+from pipeline.components.evaluation.results import CANDIDATE, LIVE, Evaluation
+from pipeline.components.evaluation.verdict import verdict
 from pipeline.components.ingestion.summary import Summary
 from pipeline.components.model_copies import seen_by_workers
-from pipeline.components.versions import missing_inputs
+from pipeline.components.versions import Version
 from pipeline.config import Config
 from pipeline.manifest import Manifest
-from pipeline.records import TEST
+from pipeline.records import VALIDATION
 from pipeline.storage import write_file
-from serving.saved_model import LoadedModel
 
 
 @component(use_beam=True)
@@ -43,34 +43,27 @@ def Evaluator(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """`live_dir` is empty when no model is live."""
-    config = Config.model_validate_json(settings)
-    model_dirs, trained_until = {CANDIDATE: serving_model_dir(model.uri)}, None
-    obstacle = _obstacle(config, live_dir) if live_dir else None
-    impressions = Summary.read(summary.uri).splits[TEST].impressions
+    config, model_dir = Config.model_validate_json(settings), serving_model_dir(model.uri)
+    models = {CANDIDATE: (model_dir, Manifest.read(model_dir).config)}
+    live, trained_until = None, None
     with ExitStack() as copies:
-        if live_dir and not obstacle:
-            model_dirs[LIVE] = copies.enter_context(seen_by_workers(live_dir, evaluation.uri))
-            trained_until = Manifest.read(live_dir).trained_until
-        extraction = ScoreByUser(config, examples.uri, impressions, model_dirs, trained_until)
-        slices, curves = analyse(beam_pipeline, extraction, list(model_dirs), evaluation.uri)
-    version = int(Path(live_dir).name) if live_dir else None
-    blessed, reason = verdict(
-        slices, version, obstacle, config.gate.tolerance, config.gate.accept_changes
-    )
+        if live_dir:
+            version = Version.now_at(live_dir)
+            live = examine(version, config, Summary.read(summary.uri))
+            if not live.obstacle and (manifest := version.manifest):
+                folder = copies.enter_context(seen_by_workers(str(version.folder), evaluation.uri))
+                models[LIVE], trained_until = (folder, manifest.config), manifest.trained_until
+        baseline = _calibrated_baseline(examples.uri) if config.data.columns.baseline else None
+        contest = Contest(config, examples.uri, models, trained_until, baseline)
+        slices, curves = analyse(beam_pipeline, ScoreByUser(contest), contest.names, evaluation.uri)
+    judged = verdict(slices, live, config.gate)
     Evaluation(
-        blessed=blessed, reason=reason, live_version=version, slices=slices, curves=curves
+        **judged._asdict(), live_version=live.number if live else None, slices=slices, curves=curves
     ).write(evaluation.uri)
-    write_file(blessing.uri, "BLESSED" if blessed else "NOT_BLESSED", b"")
-    blessing.set_int_custom_property("blessed", int(blessed))
+    write_file(blessing.uri, "BLESSED" if judged.blessed else "NOT_BLESSED", b"")
+    blessing.set_int_custom_property("blessed", int(judged.blessed))
 
 
-def _obstacle(config: Config, live_dir: str) -> str | None:
-    """Why the live model cannot score this run's blocks, if it cannot."""
-    try:
-        live = Manifest.read(live_dir)
-        LoadedModel(live_dir).close()
-    except (OSError, ValueError, RuntimeError, tf.errors.OpError):
-        return "it does not load, or dinflow did not push it (`dinflow rollback` retires it)"
-    if missing := missing_inputs(live.config, config):
-        return f"it needs {', '.join(missing)}, which the config no longer gives"
-    return None
+def _calibrated_baseline(examples_dir: str) -> BaselineCalibration:
+    rows = read_split(examples_dir, VALIDATION)
+    return BaselineCalibration.fitted(rows["baseline"].to_numpy(), rows["label"].to_numpy())

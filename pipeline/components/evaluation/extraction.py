@@ -1,168 +1,138 @@
-"""From test blocks to TFMA extracts: score, gather each user's impressions, and slice."""
+"""From test blocks to TFMA extracts: score with every model, and slice."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import apache_beam as beam
+import numpy as np
 import polars as pl
 import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.slicer import slicer_lib
 
-from pipeline.components.evaluation.ranking_metrics import CANDIDATE, LIVE, USERS_KEY
-from pipeline.components.evaluation.results import OVERALL, UNSEEN
-from pipeline.components.evaluation.scoring import (
-    record_batches,
-    score_records,
-    split_batches,
-    split_files,
-    table_of,
+from pipeline.components.evaluation import slicing
+from pipeline.components.evaluation.baselines import BaselineCalibration, item_click_rates
+from pipeline.components.evaluation.blocks import Blocks, read_blocks, read_catalog, split_files
+from pipeline.components.evaluation.new_items import level_answers
+from pipeline.components.evaluation.ranking_metrics import SUMS_KEY, Sums
+from pipeline.components.evaluation.requests import Caller
+from pipeline.components.evaluation.results import (
+    BASELINE,
+    CANDIDATE,
+    ITEM_RATE,
+    LIVE,
+    OVERALL,
+    UNSEEN,
 )
+from pipeline.components.evaluation.scoring import questions_of, scored
 from pipeline.components.frames import pack, unpack
 from pipeline.config import Config
-from pipeline.records import CATALOG, TEST
+from pipeline.records import TEST
 from serving.saved_model import LoadedModel
 
-_MOST_SLICE_VALUES = 20  # a feature's commonest; the rest are reported together
-_HISTORY_SLICES = {0: "0", 4: "1 to 4", 19: "5 to 19"}
-_IMPRESSIONS_PER_GROUP = 200_000
+_LEVELLED = "levelled"  # the candidate, on the live model's terms
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The test split, and the models that score it."""
+
+    config: Config
+    examples_dir: str
+    models: dict[str, tuple[str, Config]]  # the candidate's and the live one's folder and config
+    live_trained_until: int | None = None
+    baseline: BaselineCalibration | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.models, ITEM_RATE, *([BASELINE] if self.baseline else [])]
 
 
 @beam.ptransform_fn
-def ScoreByUser(
-    root: beam.Pipeline,
-    config: Config,
-    examples_dir: str,
-    impressions: int,
-    model_dirs: dict[str, str],
-    live_trained_until: int | None,
-) -> beam.PCollection:
-    groups = 1 + impressions // _IMPRESSIONS_PER_GROUP
-    scored = (
-        root
-        | beam.Create(split_files(examples_dir, TEST))
-        | beam.ParDo(_Score(config, examples_dir, model_dirs))
-    )
-    commonest = {}
-    if config.gate.slices:
-        commonest = beam.pvalue.AsDict(
-            scored
-            | beam.FlatMap(_value_counts, config)
-            | beam.CombinePerKey(sum)
-            | beam.MapTuple(lambda key, count: (key[0], (count, key[1])))
-            | beam.combiners.Top.LargestPerKey(_MOST_SLICE_VALUES)
+def ScoreByUser(root: beam.Pipeline, contest: Contest) -> beam.PCollection:
+    """Ingestion wrote each user's blocks into one file, so nothing needs regrouping."""
+    files = root | beam.Create(split_files(contest.examples_dir, TEST))
+    tables = files | beam.ParDo(_Score(contest))
+    groups = {}
+    if contest.config.gate.slices:
+        groups = beam.pvalue.AsDict(
+            tables
+            | beam.FlatMap(_value_counts, contest.config)
+            | beam.GroupByKey()
+            | beam.Map(_grouped_values, contest.config)
         )
-    return (
-        scored
-        | beam.FlatMap(_by_user, groups)
-        | beam.GroupByKey()
-        | beam.Values()
-        | beam.FlatMap(_extracts, config, live_trained_until, commonest)
-    )
+    return tables | beam.FlatMap(_extracts, contest, groups)
 
 
 class _Score(beam.DoFn):
-    """Each model reads the raw blocks through its own vocabularies and history cut."""
-
-    def __init__(self, config: Config, examples_dir: str, model_dirs: dict[str, str]) -> None:
-        self.examples_dir, self.model_dirs = examples_dir, model_dirs
-        self.owners = {name: config.features[name].of for name in config.gate.slices}
+    def __init__(self, contest: Contest) -> None:
+        self.contest = contest
 
     def setup(self) -> None:
-        self.models = {name: LoadedModel(path) for name, path in self.model_dirs.items()}
-        self.catalog = None
-        if fields := [f"catalog/{name}" for name, of in self.owners.items() if of == "item"]:
-            pages = split_batches(self.examples_dir, CATALOG)
-            self.catalog = pl.concat(table_of(page, ["catalog_item", *fields]) for page in pages)
+        contest = self.contest
+        self.callers = {
+            name: Caller(LoadedModel(folder), config, contest.config)
+            for name, (folder, config) in contest.models.items()
+        }
+        catalog = read_catalog(contest.examples_dir)
+        self.catalog = catalog.with_columns(item_click_rates(catalog))
 
     def teardown(self) -> None:
-        for model in self.models.values():
-            model.close()
+        for caller in self.callers.values():
+            caller.model.close()
 
     def process(self, file: str) -> Iterator[bytes]:
-        fields = [f"{of}/{name}" for name, of in self.owners.items() if of != "item"]
-        parts = []
-        for records in record_batches(file):
-            outputs = {name: score_records(model, records) for name, model in self.models.items()}
-            scores = {name: output.pop("score") for name, output in outputs.items()}
-            table = table_of(records, ["item", "user", "time", "label", *fields])
-            parts.append(table.with_columns(**scores, **outputs[CANDIDATE]))
-        if parts:
-            table = pl.concat(parts)
-            if self.catalog is not None:
-                table = table.join(
-                    self.catalog, left_on="item", right_on="catalog_item", how="left"
-                )
-            yield pack(table.drop("item"))
+        for blocks in read_blocks(file):
+            yield pack(self._table(blocks))
+
+    def _table(self, blocks: Blocks) -> pl.DataFrame:
+        """The impressions, with a column for each model that holds what `scored` gives."""
+        table = blocks.impressions.join(self.catalog, on="item", maintain_order="left")
+        questions, candidate = questions_of(blocks), self.callers[CANDIDATE]
+        answers = {
+            CANDIDATE: candidate.ask(blocks, questions),
+            ITEM_RATE: table["item_rate"].to_numpy()[questions.candidate],
+        }
+        if live := self.callers.get(LIVE):
+            answers[LIVE], answers[_LEVELLED] = level_answers(
+                live, candidate, blocks, questions, self.catalog, answers[CANDIDATE]
+            )
+        results = {name: scored(blocks, questions, each) for name, each in answers.items()}
+        if calibration := self.contest.baseline:  # it cannot be asked about another moment
+            score = calibration.probability(table["baseline"].to_numpy())
+            results[BASELINE] = pl.DataFrame({"score": score})
+        start, end = candidate.known_events(blocks)
+        return table.with_columns(
+            *(result.to_struct(name) for name, result in results.items()),
+            history_length=np.minimum(end - start, self.contest.config.data.max_events),
+        )
 
 
-def _by_user(packed: bytes, groups: int) -> Iterator[tuple[int, bytes]]:
-    for (group,), table in unpack(packed).group_by(pl.col("user").hash().alias("group") % groups):
-        yield group, pack(table)
-
-
-def _feature_values(table: pl.DataFrame, config: Config, name: str) -> pl.DataFrame:
-    """The column `value`. An impression comes once for each value of a multi-valued feature."""
-    feature = config.features[name]
-    value = pl.col(f"{'catalog' if feature.of == 'item' else feature.of}/{name}").fill_null("")
-    if not feature.separator:
-        return table.with_columns(value=value)
-    values = value.str.split(feature.separator).list.eval(pl.element().str.strip_chars())
-    return table.with_columns(value=values.list.unique()).explode("value")
-
-
-def _value_counts(packed: bytes, config: Config) -> Iterator[tuple[tuple[str, str], int]]:
+def _value_counts(packed: bytes, config: Config) -> Iterator[tuple[str, bytes]]:
     table = unpack(packed)
     for name in config.gate.slices:
-        for value, count in _feature_values(table, config, name)["value"].value_counts().rows():
-            yield (name, value), count
+        yield name, pack(slicing.column_values(table, config, name)["value"].value_counts())
 
 
-def _extracts(
-    parts: Iterable[bytes],
-    config: Config,
-    live_trained_until: int | None,
-    commonest: dict[str, list[tuple[int, str]]],
-) -> Iterator[tfma.Extracts]:
-    table = pl.concat(map(unpack, parts)).with_columns(pl.col("user").rank("dense"))
-    for key, rows in _slices(table.with_row_index(), config, live_trained_until, commonest):
+def _grouped_values(grouped: tuple[str, Iterable[bytes]], config: Config) -> tuple[str, dict]:
+    name, parts = grouped
+    counts = pl.concat(map(unpack, parts)).group_by("value").sum().cast({"count": pl.Int64})
+    return name, slicing.group_values(config, name, counts)
+
+
+def _extracts(packed: bytes, contest: Contest, groups: slicing.Groups) -> Iterator[tfma.Extracts]:
+    table = unpack(packed).with_columns(pl.col("user").rle_id())
+    parts = [(OVERALL, table), *slicing.slices(table, contest.config, groups)]
+    if contest.live_trained_until is not None:
+        unseen = table.filter(pl.col("time") > contest.live_trained_until)
+        parts.append((UNSEEN, unseen.with_columns(pl.col(_LEVELLED).alias(CANDIDATE))))
+    for key, rows in parts:
         if len(rows):
-            yield {
-                tfma.SLICE_KEY_TYPES_KEY: slicer_lib.slice_keys_to_numpy_array(
-                    [() if key == OVERALL else (key,)]
-                ),
-                USERS_KEY: rows["user"].to_numpy(),
-                tfma.LABELS_KEY: rows["label"].to_numpy(),
-                tfma.PREDICTIONS_KEY: {
-                    m: rows[m].to_numpy() for m in (CANDIDATE, LIVE) if m in rows
-                },
+            shared = rows.select(pl.col("^(user|request|label|position)$"))
+            sums = {
+                name: Sums.of(
+                    shared.with_columns(rows[name].struct.unnest()), rows["by_request"][0]
+                )
+                for name in contest.names
             }
-
-
-def _slices(
-    table: pl.DataFrame,
-    config: Config,
-    live_trained_until: int | None,
-    commonest: dict[str, list[tuple[int, str]]],
-) -> Iterator[tuple[tuple[str, str], pl.DataFrame]]:
-    yield OVERALL, table
-    if live_trained_until is not None:
-        yield UNSEEN, table.filter(pl.col("time") > live_trained_until)
-    length = pl.lit("20 or more")
-    for longest, label in reversed(_HISTORY_SLICES.items()):
-        length = pl.when(pl.col("history_length") <= longest).then(pl.lit(label)).otherwise(length)
-    labelled = {
-        owner: table.with_columns(
-            value=pl.when(f"known_{owner}").then(pl.lit("known")).otherwise(pl.lit("new"))
-        )
-        for owner in ("user", "item")
-    }
-    labelled["history length"] = table.with_columns(value=length)
-    for name, top in commonest.items():
-        value, common = pl.col("value"), [value for _, value in top]
-        labelled[name] = (
-            _feature_values(table, config, name)
-            .with_columns(pl.when(value.is_in(common)).then(value).otherwise(pl.lit("(other)")))
-            .unique(["index", "value"])
-        )
-    for name, rows in labelled.items():
-        for (value,), group in rows.group_by("value"):
-            yield (name, value), group
+            keys = slicer_lib.slice_keys_to_numpy_array([() if key == OVERALL else (key,)])
+            yield {tfma.SLICE_KEY_TYPES_KEY: keys, SUMS_KEY: sums}

@@ -1,10 +1,9 @@
-"""What the Evaluator measured, and the rule that blesses a model."""
+"""What the Evaluator measured. Fields with a default are absent from format 1."""
 
-import math
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from pipeline.metrics import Z_95
 from pipeline.storage import read_file, write_file
@@ -12,7 +11,16 @@ from pipeline.storage import read_file, write_file
 OVERALL = ("all", "all")
 UNSEEN = ("period", "after the live model's training")
 HISTOGRAM_BINS = 10
-_CLEARLY = 3  # standard errors: random scores pass about once in a thousand runs
+CANDIDATE, LIVE, ITEM_RATE, BASELINE = "candidate", "live", "item click rate", "baseline"
+# The figures that are compared user by user.
+PAIRED = {
+    "gauc": "GAUC",
+    "same_moment_gauc": "same-moment GAUC",
+    "same_position_gauc": "GAUC at equal positions",
+    "ndcg": "NDCG",
+    "logloss": "log loss",
+    "calibration_error": "calibration error",
+}
 _FILE = "evaluation.json"
 
 
@@ -28,24 +36,34 @@ class Metrics(BaseModel):
     gauc_chance_error: float | None  # the same, were the scores random
     gauc_coverage: float  # the share of impressions whose user has a click and a skip
     gauc_users: int
+    users: int | None = None
+    same_moment_gauc: float | None = None
+    same_moment_error: float | None = None
+    same_moment_users: int = 0
+    same_position_gauc: float | None = None
+    ndcg: float | None = None
 
 
-class Gain(BaseModel):
-    """The candidate's GAUC minus the live model's, paired by user."""
+class Change(BaseModel):
+    """The candidate's figure minus another model's, with its standard error over users."""
 
-    gauc: float
+    value: float
     error: float
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.gauc - Z_95 * self.error, self.gauc + Z_95 * self.error
+        return self.value - Z_95 * self.error, self.value + Z_95 * self.error
 
     @property
     def is_noise(self) -> bool:
-        return not abs(self.gauc) > Z_95 * self.error
+        return not abs(self.value) > Z_95 * self.error
 
     def __str__(self) -> str:
-        return "{:+.4f} (95% interval {:+.4f} to {:+.4f})".format(self.gauc, *self.interval)
+        return f"{self.value:+.4f} ± {Z_95 * self.error:.4f}"
+
+
+class Baseline(Metrics):
+    changes: dict[str, Change]
 
 
 class Slice(BaseModel):
@@ -53,7 +71,15 @@ class Slice(BaseModel):
     value: str
     candidate: Metrics
     live: Metrics | None = None
-    gain: Gain | None = None
+    changes: dict[str, Change] = {}  # from the live model
+    baselines: dict[str, Baseline] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if gain := fields.get("gain"):
+            return fields | {"changes": {"gauc": {"value": gain["gauc"], "error": gain["error"]}}}
+        return fields
 
 
 class Curves(BaseModel):
@@ -70,6 +96,7 @@ class Evaluation(BaseModel):
     live_version: int | None
     slices: list[Slice]
     curves: Curves
+    losses: dict[str, Change] = {}  # by metric: its fall since the best version, if it has one
 
     @property
     def overall(self) -> Slice:
@@ -81,44 +108,3 @@ class Evaluation(BaseModel):
 
     def write(self, folder: str | Path) -> None:
         write_file(folder, _FILE, self.model_dump_json(indent=1).encode())
-
-
-def verdict(
-    slices: list[Slice],
-    live_version: int | None,
-    obstacle: str | None,
-    tolerance: float,
-    accept_changes: bool,
-) -> tuple[bool, str]:
-    """Whether to push, and why. `obstacle` says why the live model could not score the split."""
-    by_key = {(each.name, each.value): each for each in slices}
-    test = by_key[OVERALL].candidate
-    if test.gauc is None:
-        return False, (
-            "GAUC is undefined: no user has both a click and a skip in the test split. "
-            "Lengthen data.split.test."
-        )
-    needed = 0.5 + _CLEARLY * max(test.gauc_error or 0, test.gauc_chance_error or 0)
-    if not test.gauc > needed:
-        return False, (
-            f"Test GAUC {test.gauc:.4f} is not clearly better than chance: with "
-            f"{test.gauc_users:,} users it must exceed {needed:.4f}. Check the label column and "
-            "the test period, or bring more data."
-        )
-    better = f"Test GAUC {test.gauc:.4f} is clearly better than chance"
-    if live_version is None:
-        return True, f"{better}, and no model is live."
-
-    gain = by_key[UNSEEN].gain if UNSEEN in by_key else None
-    if gain is None:
-        cause = obstacle or "it was trained on the test period"
-        problem = f"{better}, but live version {live_version} cannot be compared: {cause}."
-        if accept_changes:
-            return True, f"{problem} The change was accepted."
-        return False, f"{problem} To replace it all the same, run with --accept-changes."
-    against = f"against live version {live_version} is {gain}"
-    if gain.gauc < -tolerance or math.isnan(gain.gauc):
-        return False, (
-            f"The change in test GAUC {against}: a drop of more than gate.tolerance, {tolerance}."
-        )
-    return True, f"{better}, and the change {against}."

@@ -1,64 +1,41 @@
-"""Scores raw blocks through an exported model, for the Evaluator, `score` and `compare`."""
+"""Scores blocks with an exported model, for the Evaluator, `score` and `compare`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import tensorflow as tf
-from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from serving.saved_model import LoadedModel
-
-_BYTES_AT_ONCE = 100_000  # some 2,000 impressions
+from pipeline import metrics
+from pipeline.components.evaluation.blocks import Blocks, split_blocks
+from pipeline.components.evaluation.requests import Caller, Questions
+from pipeline.records import TEST
 
 
-def split_files(examples_dir: str, split: str) -> list[str]:
-    return sorted(tf.io.gfile.glob(f"{examples_dir}/Split-{split}/*"))
+def questions_of(blocks: Blocks, look_ahead: bool = True) -> Questions:
+    """Each impression at its own moment, and then the pairs of same-moment GAUC."""
+    each = np.arange(len(blocks.impressions))
+    if blocks.by_request or not look_ahead:
+        return Questions(each, each)
+    user = blocks.impressions["user"].rle_id().to_numpy()
+    first, other = metrics.pairs_ahead(user, blocks.impressions["label"].to_numpy())
+    return Questions(np.r_[each, first], np.r_[each, other])
 
 
-def record_batches(file: str) -> Iterator[list[bytes]]:
-    """Always cut alike, so that every reader gets the same scores to the last bit."""
-    batch, size = [], 0
-    for records in tf.data.TFRecordDataset(file, "GZIP").batch(1024).as_numpy_iterator():
-        for record in records:
-            batch.append(record)
-            size += len(record)
-            if size >= _BYTES_AT_ONCE:
-                yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
+def scored(blocks: Blocks, questions: Questions, answers: np.ndarray) -> pl.DataFrame:
+    """A row for each impression: its `score`, and how the pairs that it leads came out."""
+    label, count = blocks.impressions["label"].to_numpy(), len(blocks.impressions)
+    score = answers[:count]
+    ahead = metrics.looked_ahead(label, score, questions.moment[count:], answers[count:])
+    return pl.DataFrame({"score": score, **ahead})
 
 
-def table_of(records: list[bytes], fields: Sequence[str]) -> pl.DataFrame:
-    """One row for each value of the first field. A field with one value to a record is repeated."""
-    decoded = ExamplesToRecordBatchDecoder().DecodeBatch(records)
-    lists = {name: decoded.column(decoded.schema.get_field_index(name)) for name in fields}
-    record = lists[fields[0]].value_parent_indices()
-    columns = {
-        name: values.flatten().take(record) if name.startswith("user") else values.flatten()
-        for name, values in lists.items()
-    }
-    return pl.DataFrame(pa.table(columns)).cast({pl.Binary: pl.String})
+def score_split(caller: Caller, examples_dir: str, split: str) -> pl.DataFrame:
+    """The impressions with their scores. The test split's are the Evaluator's, to the last bit."""
 
+    def parts() -> Iterator[pl.DataFrame]:
+        for blocks in split_blocks(examples_dir, split):
+            questions = questions_of(blocks, look_ahead=split == TEST)
+            answers = caller.ask(blocks, questions)
+            yield blocks.impressions.with_columns(scored(blocks, questions, answers))
 
-def score_records(model: LoadedModel, records: list[bytes]) -> dict[str, np.ndarray]:
-    return model.run("score_blocks", {"records": np.array(records, object)})
-
-
-def split_batches(examples_dir: str, split: str) -> Iterator[list[bytes]]:
-    for file in split_files(examples_dir, split):
-        yield from record_batches(file)
-
-
-def read_split(examples_dir: str, split: str) -> pl.DataFrame:
-    """The columns user, item, time and label, in the order of the records."""
-    fields = ["item", "user", "time", "label"]
-    table = pl.concat(table_of(batch, fields) for batch in split_batches(examples_dir, split))
-    return table.select("user", "item", "time", "label")
-
-
-def score_split(model: LoadedModel, examples_dir: str, split: str) -> pl.DataFrame:
-    scores = [score_records(model, batch)["score"] for batch in split_batches(examples_dir, split)]
-    return read_split(examples_dir, split).with_columns(score=np.concatenate(scores))
+    return pl.concat(parts())

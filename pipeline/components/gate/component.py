@@ -1,67 +1,56 @@
 """The TFX component that stops a run before training, when the data is unfit or has shifted."""
 
 import logging
+from collections.abc import Iterator
 
 from tensorflow_metadata.proto.v0 import anomalies_pb2
-from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.annotations import InputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
-from tfx.types import artifact_utils
-from tfx.types.standard_artifacts import ExampleAnomalies
+from tfx.types.standard_artifacts import ExampleAnomalies, ExampleStatistics
 
 from pipeline.components.artifacts import DataSummary
-from pipeline.components.gate.drift import find_drift
-from pipeline.components.gate.fitness import unfit
+from pipeline.components.gate.columns import Statistics, column_drift, lost_columns, read_periods
+from pipeline.components.gate.decision import decide
+from pipeline.components.gate.drift import Finding, count_drift
+from pipeline.components.gate.fitness import require_fitness
 from pipeline.components.ingestion.summary import Summary
 from pipeline.components.versions import live_version
 from pipeline.config import Config
-from pipeline.errors import GateRefusal
-from pipeline.storage import read_file, write_file
+from pipeline.records import TEST, VALIDATION
+from pipeline.storage import read_file
 
 log = logging.getLogger(__name__)
-_FILE = "SchemaDiff.pb"
-_Kind = anomalies_pb2.AnomalyInfo
-# New ids and other list lengths are what a later split always has; these are not.
-_BROKEN = {_Kind.SCHEMA_MISSING_COLUMN, _Kind.UNEXPECTED_DATA_TYPE}
 
 
 @component
 def DataGate(
     settings: Parameter[str],
     started: Parameter[str],
+    may_push: Parameter[int],
     summary: InputArtifact[DataSummary],
+    statistics: InputArtifact[ExampleStatistics],
     anomalies: InputArtifact[ExampleAnomalies],
-    drift: OutputArtifact[ExampleAnomalies],
 ) -> None:
     """`started` differs in every run, so that the gate is never taken from the cache."""
     config, data = Config.model_validate_json(settings), Summary.read(summary.uri)
     for note in data.notes:
         log.warning("  %s", note)
-    if reasons := list(unfit(config, data)):
-        raise GateRefusal("\n".join(["The data is not fit to train on.", *reasons]))
+    if not may_push:  # then data that differs from the live model's is no danger
+        require_fitness(config, data)
+        return
+    has_every_split = all(split.impressions for split in data.splits.values())
+    findings = find_changes(config, data, statistics.uri, anomalies.uri) if has_every_split else []
+    decide(config, data, list(findings))
 
-    changes = _broken_fields(anomalies)
-    live = live_version(config)
+
+def find_changes(
+    config: Config, data: Summary, statistics_dir: str, anomalies_dir: str
+) -> Iterator[Finding]:
+    periods, live = read_periods(statistics_dir), live_version(config)
     if live and (release := live.release):
-        found = find_drift(config.gate, data, release.data)
-        write_file(drift.uri, _FILE, found.anomalies.SerializeToString())
-        changes += [f"Since live version {live.number}: {reason}" for reason in found.reasons]
-    if changes and not config.gate.accept_changes:
-        advice = "If the change is meant, run once with --accept-changes."
-        raise GateRefusal("\n".join(["The data has changed too much.", *changes, advice]))
-
-
-def _broken_fields(anomalies: ExampleAnomalies) -> list[str]:
-    """ExampleValidator's findings, against the training split's schema."""
-    found = {
-        split: anomalies_pb2.Anomalies.FromString(
-            read_file(f"{anomalies.uri}/Split-{split}", _FILE)
-        )
-        for split in artifact_utils.decode_split_names(anomalies.split_names)
-    }
-    return [
-        f"In the {split} split, the field {name}: {reason.description}"
-        for split, findings in found.items()
-        for name, info in findings.anomaly_info.items()
-        for reason in info.reason
-        if reason.type in _BROKEN
-    ]
+        kept = Statistics.FromString(stored) if (stored := live.statistics) else None
+        yield from count_drift(config.gate, data, release.data)
+        yield from column_drift(config, periods, data, kept, release.data)
+    for split in (VALIDATION, TEST):
+        found = read_file(f"{anomalies_dir}/Split-{split}", "SchemaDiff.pb")
+        yield from lost_columns(config, anomalies_pb2.Anomalies.FromString(found), split, periods)

@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
+from pipeline.errors import GateRefusal
+
+
+def require_fitness(config: Config, summary: Summary, *more: str) -> None:
+    if reasons := list(unfit(config, summary)):
+        raise GateRefusal("\n".join(["The data is not fit to train on.", *reasons, *more]))
 
 
 def unfit(config: Config, summary: Summary) -> Iterator[str]:
     """Each reason not to train, with its next step."""
+    yield from (leak.message for leak in summary.leaks)
     for name, split in summary.splits.items():
         if not split.impressions:
             yield (

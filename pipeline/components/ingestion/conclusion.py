@@ -6,6 +6,9 @@ from apache_beam.io.filesystems import FileSystems
 from pipeline.components.ingestion.blocks.building import Output, Overview
 from pipeline.components.ingestion.blocks.early_clicks import early_click_problem
 from pipeline.components.ingestion.catalog import is_missing, pages
+from pipeline.components.ingestion.days import summarise_days
+from pipeline.components.ingestion.flat_sample import flat_records
+from pipeline.components.ingestion.leaks.audit import find_leaks
 from pipeline.components.ingestion.probe import Plan
 from pipeline.components.ingestion.reading.rows import FILE
 from pipeline.components.ingestion.set_aside import NOT_BAD, advice, write_set_aside
@@ -21,6 +24,8 @@ from pipeline.components.ingestion.writing import write_records
 from pipeline.config import Config
 from pipeline.errors import DataError
 from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
+
+_WORTH_A_NOTE = 0.01
 
 
 def conclude(tally: Tally, overview: Overview | None, plan: Plan, output: Output) -> Summary:
@@ -38,18 +43,22 @@ def conclude(tally: Tally, overview: Overview | None, plan: Plan, output: Output
         raise DataError(problem)
 
     catalog = overview.catalog
-    for name in ("all", "counted", *BLOCK_SPLITS):
+    clicks = [f"{split}_clicks" for split in BLOCK_SPLITS]
+    for name in ("all", "users", "shown", *BLOCK_SPLITS, *clicks):
         counts = tally.histogram(f"items/{name}").select(
             pl.col("key").cast(pl.String).alias("item"), pl.col("count").alias(name)
         )
         catalog = catalog.join(counts, on="item", how="left", maintain_order="left")
         catalog = catalog.with_columns(pl.col(name).fill_null(0))
     if output.split_dirs:
-        counted = catalog.with_columns(count=pl.col(TRAIN) + pl.col("counted"))
-        write_records(output.split_dirs[CATALOG], 0, pages(counted, config))
+        tokens = {name: tally.histogram(f"tokens/{name}") for name in config.categories}
+        write_records(output.split_dirs[CATALOG], 0, pages(catalog, tokens, config))
         for split in BLOCK_SPLITS:
             if not tally.counts[split, "impressions"]:
                 write_records(output.split_dirs[split], 0, [])
+    if output.sample_dirs:
+        for split, records in flat_records(tally.frames["flat_sample",], catalog, config):
+            write_records(output.sample_dirs[split], 0, [records])
     return _summary(tally, catalog, overview, plan)
 
 
@@ -91,6 +100,19 @@ def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan
         notes.append(f"{SET_ASIDE_FILE} lists only the first {MAX_LISTED_ROWS:,} bad rows.")
     if overview.clock.step == DAY:
         notes.append("A log is timed to the day, so a history holds only earlier days' events.")
+    if overview.held_back:
+        notes.append(
+            f"Left out {', '.join(map(str, overview.held_back))}, which the data gate refused. "
+            "Mend the rows, name the days in data.exclude, or run once with --accept-changes."
+        )
+    for name in plan.features_from_events:
+        missing = _total(catalog, "all", is_missing(name, config.features[name]))
+        if missing > impressions * _WORTH_A_NOTE:
+            notes.append(
+                f"features.{name} is missing for {missing / impressions:.0%} of impressions. An "
+                "event that follows its user's impression of an item cannot describe that item, "
+                "since only clicked items would have a value. Put the column in an item table."
+            )
     return Summary(
         impressions=impressions,
         clicks=counts["all", "clicks"],
@@ -108,6 +130,15 @@ def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan
         session_lengths=dict(tally.histogram("session_lengths").iter_rows()),
         event_gaps=dict(tally.histogram("event_gaps").iter_rows()),
         notes=notes,
+        time_zone=config.data.time_zone,
+        days=summarise_days(tally, config.data.time_zone),
+        held_back=overview.held_back,
+        habits=overview.habits,
+        pages=counts["pages",],
+        in_pages=counts["in_pages",],
+        same_moment="by request" if overview.by_request else "looking ahead",
+        features_from_events=plan.features_from_events,
+        leaks=list(find_leaks(tally.frames["sample",], catalog, overview.boundaries, config)),
     )
 
 

@@ -1,6 +1,6 @@
 """Ingestion as a Beam pipeline: from the input files to blocks, a catalogue and a summary."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -9,37 +9,27 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from pipeline.components.ingestion import stages
 from pipeline.components.ingestion.blocks.building import Output
-from pipeline.components.ingestion.blocks.events import Cut
 from pipeline.components.ingestion.conclusion import conclude
-from pipeline.components.ingestion.probe import Plan, make_plan
+from pipeline.components.ingestion.probe import Plan
 from pipeline.components.ingestion.reading.files import create, open_bytes
 from pipeline.components.ingestion.summary import SUMMARY_FILE, Summary
 from pipeline.components.ingestion.tally import Tally, merge
-from pipeline.config import Config
 from pipeline.errors import DataError
 
 _REFUSAL_FILE = "refusal.txt"
 _MERGE_EVERY = 16
 
 
-def ingest(
-    config: Config,
-    make_pipeline: Callable[[], beam.Pipeline],
-    summary_dir: str,
-    split_dirs: dict[str, str] | None,
-    other_cuts: Sequence[Cut] = (),
-) -> Summary:
-    """Reads the data and writes its records; with no `split_dirs`, only sums it up.
-
-    Test blocks also carry the events that `other_cuts`, such as a live model's, would read.
-    """
-    plan = make_plan(config)
-    refusal, summary = (FileSystems.join(summary_dir, n) for n in (_REFUSAL_FILE, SUMMARY_FILE))
-    stale = [refusal, summary]
-    stale += [FileSystems.join(folder, "data_tfrecord-*") for folder in (split_dirs or {}).values()]
+def ingest(plan: Plan, make_pipeline: Callable[[], beam.Pipeline], output: Output) -> Summary:
+    """Reads the data and writes its records; with no `output.split_dirs`, only sums it up."""
+    refusal, summary = (
+        FileSystems.join(output.summary_dir, n) for n in (_REFUSAL_FILE, SUMMARY_FILE)
+    )
+    folders = [*(output.split_dirs or {}).values(), *output.sample_dirs.values()]
+    stale = [refusal, summary, *(FileSystems.join(each, "data_tfrecord-*") for each in folders)]
     FileSystems.delete([f.path for match in FileSystems.match(stale) for f in match.metadata_list])
     with make_pipeline() as pipeline:
-        _wire(pipeline, plan, Output(summary_dir, split_dirs, tuple(other_cuts)))
+        _wire(pipeline, plan, output)
     if FileSystems.exists(refusal):
         with open_bytes(refusal) as file:
             raise DataError(file.read().decode())
@@ -57,12 +47,14 @@ def _wire(pipeline: beam.Pipeline, plan: Plan, output: Output) -> None:
     pieces, read = _with_tally(files, "Read", stages.read_file, plan)
     survey = single("Survey", stages.survey_logs, read, plan)
     keyed = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
-    partitions, tidied = _with_tally(
+    rows, tidied = _with_tally(
         pieces | "ByUser" >> keyed, "Tidy", stages.tidy_partition, survey, plan
     )
-    ranges = single("Ranges", stages.find_ranges, tidied, plan)
+    habits = single("Habits", stages.learn_habits, tidied, plan)
+    partitions, settled = _with_tally(rows, "Settle", stages.settle_partition, habits, survey, plan)
+    ranges = single("Ranges", stages.find_ranges, settled, survey, plan)
     times = _merged("Times", partitions | "Times" >> beam.Map(_call, stages.count_times, ranges))
-    so_far = single("Overview", stages.take_overview, times, read, tidied, survey, plan)
+    so_far = single("Overview", stages.take_overview, times, read, tidied, settled, survey, plan)
     written = partitions | "Write" >> beam.Map(_call, stages.write_partition, so_far, plan, output)
     single("Conclude", _finish, _merged("Write", written), so_far, plan, output)
 

@@ -1,13 +1,15 @@
 """A partition holds all the rows of some users."""
 
 from collections.abc import Iterator
+from datetime import date
 
 import polars as pl
 
 from pipeline.components.frames import pack
+from pipeline.components.ingestion.days import day_of
 from pipeline.components.ingestion.reading.layout import ROW
 from pipeline.components.ingestion.reading.rows import FILE, bad_rows
-from pipeline.components.ingestion.set_aside import EXCLUDED, FAR_TIME, REPEAT
+from pipeline.components.ingestion.set_aside import EXCLUDED, FAR_TIME, HELD_BACK, REPEAT
 from pipeline.components.ingestion.splits import excluded_periods
 from pipeline.components.ingestion.tally import Tally
 from pipeline.config.data import Data
@@ -21,7 +23,12 @@ def scatter(rows: pl.DataFrame, partitions: int) -> Iterator[tuple[int, bytes]]:
 
 
 def usable_rows(
-    rows: pl.DataFrame, source: str, span: tuple[int, int], data: Data, tally: Tally
+    rows: pl.DataFrame,
+    source: str,
+    span: tuple[int, int],
+    data: Data,
+    held_back: list[date],
+    tally: Tally,
 ) -> pl.DataFrame:
     """A log's rows without strays, excluded periods and repeats, in order of user and time."""
     usual = rows["time"].is_between(*span, closed="left")
@@ -33,6 +40,10 @@ def usable_rows(
         excluded = rows["time"].is_between(*period, closed="left")
         tally.set_aside(source, EXCLUDED, int(excluded.sum()))
         rows = rows.filter(~excluded)
+    if held_back:
+        refused = rows.select(day_of(pl.col("time"), data.time_zone).is_in(held_back)).to_series()
+        tally.set_aside(source, HELD_BACK, int(refused.sum()))
+        rows = rows.filter(~refused)
     rows = in_order(rows)
     if data.repeats == "drop":
         keys = ["user", "time", "item", "label"] if source == "impressions" else rows.columns
@@ -44,7 +55,7 @@ def usable_rows(
 
 def in_order(rows: pl.DataFrame) -> pl.DataFrame:
     """Sorts by every column, so that the order of the input leaves no trace."""
-    first = [name for name in ("user", "time", "item", "label") if name in rows.columns]
+    first = [name for name in ("user", "time", "shown", "item", "label") if name in rows.columns]
     return rows.sort(*first, *sorted(set(rows.columns) - set(first)))
 
 

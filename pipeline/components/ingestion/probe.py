@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from datetime import date
 
 import polars as pl
 
-from pipeline.components.ingestion.reading.files import list_files, packaging
+from pipeline.components.ingestion.fingerprint import list_sources
+from pipeline.components.ingestion.reading.files import packaging
 from pipeline.components.ingestion.reading.formats import find_layout, read_head
 from pipeline.components.ingestion.reading.layout import Layout, missing_column
 from pipeline.components.ingestion.reading.numbers import decimal_mark
@@ -21,6 +23,7 @@ from pipeline.config import Config
 from pipeline.errors import DataError
 
 LOGS = ("impressions", "behaviors")
+_OPTIONAL_ROLES = ("request", "position", "baseline")
 _PARTITION_BYTES = 2**24
 _PACKED_RATIO = 4  # about how much smaller a compressed file is
 _SAMPLE_ROWS = 2000  # times taken from each file
@@ -35,6 +38,14 @@ class Plan:
     files: list[InputFile]
     partitions: int
     notes: list[str]
+    refused_days: dict[date, int]  # with their digests
+
+    @property
+    def features_from_events(self) -> list[str]:
+        """The item features that the catalogue takes, wholly or partly, from the behaviour log."""
+        read = {name for f in self.files if f.source == "behaviors" for name in f.layout.columns}
+        described = self.config.features_of("item") if self.config.data.events_have_item else {}
+        return [name for name in described if column_of(name) in read]
 
 
 def probe(config: Config) -> None:
@@ -42,12 +53,18 @@ def probe(config: Config) -> None:
     make_plan(config)
 
 
-def make_plan(config: Config) -> Plan:
+def make_plan(
+    config: Config,
+    listed: dict[str, dict[str, int]] | None = None,
+    refused_days: dict[date, int] | None = None,
+) -> Plan:
+    """`listed` has the sizes of the files to read, if they are already settled."""
+    listed = listed or list_sources(config)
     layouts: dict[str, list[Layout]] = {}
     notes, log_bytes = [], 0
     for name, source in config.data.sources.items():
-        sizes = list_files(source.path, f"data.{name}")
-        wanted = [_spelling(config, name, role) for role in _roles(config, name)]
+        sizes = listed[name]
+        wanted = [_role_spelling(config, name, role) for role in _roles(config, name)]
         found = {path: find_layout(path, source, f"data.{name}", wanted) for path in sizes}
         layouts[name] = [layout for layout in found.values() if layout]
         if not layouts[name]:
@@ -57,19 +74,22 @@ def make_plan(config: Config) -> Plan:
             log_bytes += sum(n * (_PACKED_RATIO if packaging(p) else 1) for p, n in sizes.items())
         for role in _roles(config, name):
             for layout in layouts[name]:
-                _locate(config, name, role, layout)
+                _locate_role(config, name, role, layout)
     features = _place_features(config, layouts)
+    slices = _place_slices(config, layouts)
     files: list[InputFile] = []
     for name in layouts:
         located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
+        located = [_with_slices(slices[name], each) for each in located]
         files += _inspect(config, name, located, len(files))
-    return Plan(config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes)
+    return Plan(config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes, refused_days or {})
 
 
 def _roles(config: Config, source: str) -> list[str]:
     data = config.data
     return {
-        "impressions": ["user", "item", "time"] + ["label"] * bool(data.columns.label),
+        "impressions": ["user", "item", "time"]
+        + [role for role in ("label", *_OPTIONAL_ROLES) if getattr(data.columns, role)],
         "behaviors": ["user", "time"]
         + ["item"] * data.events_have_item
         + ["kind"] * data.event_kinds,
@@ -78,23 +98,30 @@ def _roles(config: Config, source: str) -> list[str]:
     }[source]
 
 
+def _role_spelling(config: Config, source: str, role: str) -> str:
+    return config.data.sources[source].columns.get(role) or getattr(config.data.columns, role)
+
+
 def _spelling(config: Config, source: str, name: str) -> str:
-    """What a source calls a role or a feature."""
-    feature = config.features.get(name)
-    usual = (feature.column or name) if feature else getattr(config.data.columns, name)
-    return config.data.sources[source].columns.get(name) or usual
+    """What a source calls a feature."""
+    return config.data.sources[source].columns.get(name) or config.features[name].column or name
 
 
-def _locate(config: Config, source: str, name: str, layout: Layout) -> str:
+def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
+    wanted = _role_spelling(config, source, role)
+    if found := layout.find(wanted):
+        return found
+    own = source != "impressions" or role in config.data.impressions.columns
+    raise missing_column(wanted, f"data.{source + '.' if own else ''}columns.{role}", [layout])
+
+
+def _locate_feature(config: Config, source: str, name: str, layout: Layout) -> str:
     wanted = _spelling(config, source, name)
     if found := layout.find(wanted):
         return found
-    if name in config.features:
-        if layout.format == "json":  # a key may first appear past the head
-            return wanted
-        raise missing_column(wanted, f"features.{name}", [layout])
-    own = source != "impressions" or name in config.data.impressions.columns
-    raise missing_column(wanted, f"data.{source + '.' if own else ''}columns.{name}", [layout])
+    if layout.format == "json":  # a key may first appear past the head
+        return wanted
+    raise missing_column(wanted, f"features.{name}", [layout])
 
 
 def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
@@ -125,11 +152,31 @@ def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[st
     return placed
 
 
+def _place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
+    placed: dict[str, list[str]] = {source: [] for source in layouts}
+    sources = [source for source in layouts if source != "behaviors"]
+    for name in config.slice_columns:
+        holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
+        if not holders:
+            raise missing_column(name, "gate.slices", [layouts[source][0] for source in sources])
+        placed[holders[0]].append(name)
+    return placed
+
+
+def _with_slices(names: list[str], layout: Layout) -> Layout:
+    columns = {}
+    for name in names:
+        if not (found := layout.find(name)) and layout.format != "json":
+            raise missing_column(name, "gate.slices", [layout])
+        columns[f"slice/{name}"] = found or name
+    return replace(layout, columns=layout.columns | columns)
+
+
 def _with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
-    columns = {role: _locate(config, source, role, layout) for role in _roles(config, source)}
+    columns = {role: _locate_role(config, source, role, layout) for role in _roles(config, source)}
     if len(set(columns.values())) < len(columns):
         raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
-    columns |= {column_of(name): _locate(config, source, name, layout) for name in features}
+    columns |= {column_of(n): _locate_feature(config, source, n, layout) for n in features}
     separators = {column_of(n): s for n in features if (s := config.features[n].separator)}
     return replace(layout, columns=columns, list_separators=separators)
 

@@ -13,9 +13,11 @@ from pipeline.components.ingestion.reading.rows import (
 )
 
 REPEAT, REPEATED_KEY = "repeat", "repeated key"
+CLICK_ROW = "click on an earlier row"
 EXCLUDED, TOO_EARLY = "excluded period", "before the training window"
+HELD_BACK = "day that the data gate refused"
 FAR_TIME = "time far outside the log's span"
-NOT_BAD = (REPEAT, REPEATED_KEY, EXCLUDED, TOO_EARLY)
+NOT_BAD = (REPEAT, REPEATED_KEY, CLICK_ROW, EXCLUDED, HELD_BACK, TOO_EARLY)
 _ADVICE = {
     BAD_TIME: " data.time_format says how times are written.",
     BAD_LABEL: " A label is 0/1, true/false or yes/no; data.positive makes one from other values.",

@@ -39,6 +39,10 @@ def excluded_periods(data: Data) -> list[tuple[int, int]]:
     return [(to_milliseconds(e.start, zone), to_milliseconds(e.end, zone)) for e in data.exclude]
 
 
+def covers_its_day(last: int, zone: str) -> bool:
+    return _midnight(last, zone, days_later=1) - last <= _END_OF_DAY
+
+
 def buckets(times: pl.Series) -> pl.Series:
     return times // BUCKET * BUCKET
 
@@ -77,9 +81,8 @@ def _start(split: str, end: int, histogram: pl.DataFrame, last: int, data: Data)
         return min(end, to_milliseconds(period, data.time_zone))
     if isinstance(period, timedelta):
         length = period // MILLISECOND
-        midnight = _midnight(last, data.time_zone, days_later=1)
-        if length % DAY == 0 and end == last + 1 and midnight - last <= _END_OF_DAY:
-            end = midnight
+        if length % DAY == 0 and end == last + 1 and covers_its_day(last, data.time_zone):
+            end = _midnight(last, data.time_zone, days_later=1)
         return _count_back(end, length, data)
     wanted = math.ceil(round((period or DEFAULT_SHARE) * int(histogram["count"].sum()), 6))
     wanted = wanted if period else min(wanted, DEFAULT_CAP)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
@@ -11,13 +12,17 @@ from pipeline.components.ingestion.blocks.building import Output, Overview, buil
 from pipeline.components.ingestion.catalog import (
     build_catalog,
     last_rows,
+    tally_event_items,
     tally_items,
     varying_features,
 )
+from pipeline.components.ingestion.days import tally_digests, unchanged_days, without_days
+from pipeline.components.ingestion.habits import Habits, find_habits, tally_habits
 from pipeline.components.ingestion.partitions import scatter, usable_rows
 from pipeline.components.ingestion.probe import LOGS, Plan
 from pipeline.components.ingestion.reading.formats import CHUNK_SIZE, read_chunks
 from pipeline.components.ingestion.reading.rows import InputFile, type_rows
+from pipeline.components.ingestion.requests import as_requested
 from pipeline.components.ingestion.set_aside import REPEATED_KEY
 from pipeline.components.ingestion.tally import Tally, merge
 from pipeline.errors import DataError
@@ -25,6 +30,7 @@ from pipeline.records import Clock
 
 Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
 Partition = tuple[int, dict[str, bytes]]  # its number, and its usable rows of each log
+_STILL_NEEDED = [("bad",), ("histogram", "digests")]
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Survey:
     """What reading showed."""
 
     spans: dict[str, tuple[int, int]]
+    held_back: list[date]  # refused days that have not changed since
     clock: Clock
     shapes: dict[str, bytes]  # each log with no rows, for partitions that get none
 
@@ -52,6 +59,9 @@ def read_file(file: InputFile, plan: Plan, size: int = CHUNK_SIZE) -> Iterator[P
             if file.source in LOGS:
                 tally.frames["table", file.source] = rows.clear()
                 tally.count_values(f"days/{file.source}", rows["time"] // timing.DAY)
+                if file.source == "impressions":
+                    tally.count_values("hours", rows["time"] // timing.HOUR)
+                    tally_digests(rows, plan.config.data.time_zone, tally)
                 if plan.config.data.behaviors:
                     tally.count_values(f"of_day/{file.source}", timing.times_of_day(rows["time"]))
                 for number, data in scatter(rows, plan.partitions):
@@ -69,8 +79,11 @@ def survey_logs(read: Tally, plan: Plan) -> Survey | None:
         return None
     logs = [name for name in LOGS if name in plan.config.data.sources]
     clocks = [timing.precision(read.histogram(f"of_day/{name}")) for name in LOGS]
+    spans = {name: timing.usual_span(read.histogram(f"days/{name}")) for name in logs}
+    spans["impressions"] = timing.without_stragglers(spans["impressions"], read.histogram("hours"))
     return Survey(
-        spans={name: timing.usual_span(read.histogram(f"days/{name}")) for name in logs},
+        spans=spans,
+        held_back=unchanged_days(plan.refused_days, read),
         clock=timing.shared_clock(*clocks),
         shapes={name: pack(read.frames["table", name]) for name in logs},
     )
@@ -86,21 +99,38 @@ def tidy_partition(
     for source, span in survey.spans.items():
         tally = Tally()
         rows = pl.concat(unpack(data) for name, data in pieces if name == source)
-        rows = usable_rows(rows, source, span, plan.config.data, tally)
+        rows = usable_rows(rows, source, span, plan.config.data, survey.held_back, tally)
         if source == "impressions":
-            tally.note_range("usable", rows["time"])
-            tally.count_values("buckets", splits.buckets(rows["time"]))
-        if "item" in rows.columns:
-            yield tally_items(rows, plan.config)
+            tally_habits(rows, tally)
         yield tally
         logs[source] = pack(rows)
     yield number, logs
 
 
-def find_ranges(tidied: Tally, plan: Plan) -> list[tuple[int, int]]:
-    if (last := tidied.highest.get(("usable",))) is None:
+def learn_habits(tidied: Tally, plan: Plan) -> Habits:
+    return find_habits(tidied, plan.config.data)
+
+
+def settle_partition(
+    partition: Partition, habits: Habits, survey: Survey, plan: Plan
+) -> Iterator[Partition | Tally]:
+    """From rows to impressions, each with the time of its request."""
+    (number, logs), config, tally = partition, plan.config, Tally()
+    impressions = as_requested(unpack(logs["impressions"]), habits, config.data, tally)
+    tally.note_range("usable", impressions["time"])
+    tally.count_values("buckets", splits.buckets(impressions["time"]))
+    yield tally
+    yield tally_items(impressions, config)
+    if config.data.behaviors and config.data.events_have_item:
+        yield tally_event_items(unpack(logs["behaviors"]), impressions, survey.clock, config)
+    yield number, logs | {"impressions": pack(impressions)}
+
+
+def find_ranges(settled: Tally, survey: Survey, plan: Plan) -> list[tuple[int, int]]:
+    if (last := settled.highest.get(("usable",))) is None:
         return []
-    return splits.uncertain_ranges(tidied.histogram("buckets"), last, plan.config.data)
+    data = without_days(plan.config.data, survey.held_back)
+    return splits.uncertain_ranges(settled.histogram("buckets"), last, data)
 
 
 def count_times(partition: Partition, ranges: list[tuple[int, int]]) -> Tally:
@@ -112,9 +142,9 @@ def count_times(partition: Partition, ranges: list[tuple[int, int]]) -> Tally:
 
 
 def take_overview(
-    times: Tally, read: Tally, tidied: Tally, survey: Survey | None, plan: Plan
+    times: Tally, read: Tally, tidied: Tally, settled: Tally, survey: Survey | None, plan: Plan
 ) -> SoFar:
-    config, tally = plan.config, merge([read, tidied])
+    config, tally = plan.config, merge([read, tidied, settled])
     overview = None
     tally.problems += varying_features(tally, config)
     if survey and ("usable",) in tally.highest and not tally.problems:
@@ -124,14 +154,21 @@ def take_overview(
                 tables[source] = last_rows(table, key)
                 tally.set_aside(source, REPEATED_KEY, len(table) - len(tables[source]))
         first_seen = tally.frames["first_seen",]
+        last = tally.highest["usable",]
+        data = without_days(config.data, survey.held_back)
+        boundaries = splits.find_boundaries(times.histogram("times"), last, data)
         overview = Overview(
-            splits.find_boundaries(times.histogram("times"), tally.highest["usable",], config.data),
+            boundaries,
+            last,
+            survey.held_back,
             survey.clock,
-            build_catalog(tables.get("items"), tally, config),
+            find_habits(tally, config.data),
+            config.data.negatives > 0 or tally.counts["in_pages",] > tally.counts["requested",] / 2,
+            build_catalog(tables.get("items"), tally, boundaries.validation, config),
             first_seen.sort("time", "item") if config.data.negatives else first_seen.clear(),
             tables.get("users"),
         )
-    tally.frames = {key: frame for key, frame in tally.frames.items() if key[0] == "bad"}
+    tally.frames = {key: tally.frames[key] for key in _STILL_NEEDED if key in tally.frames}
     return SoFar(overview, tally)
 
 

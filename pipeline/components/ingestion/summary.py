@@ -1,10 +1,13 @@
 """What ingestion understood of the data: read by `dinflow check`, the data gate and the report."""
 
+from datetime import date, datetime
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from pipeline.components.ingestion.habits import Habits
 from pipeline.storage import read_file
 
 SUMMARY_FILE = "summary.json"
@@ -32,6 +35,27 @@ class SplitSummary(BaseModel):
     empty_values: dict[str, int]  # impressions with no value, by feature
 
 
+class Leak(BaseModel):
+    """A feature that tells what no request can know."""
+
+    feature: str
+    message: str
+    days: list[date] = []  # if it leaks on only a few
+
+
+class DaySummary(BaseModel):
+    impressions: int
+    clicks: int
+    users: int
+    click_rate_error: float  # standard error over users
+    is_whole: bool  # the log's first day may not be, nor its last
+    digest: int
+
+    @property
+    def click_rate(self) -> float:
+        return self.clicks / self.impressions
+
+
 class Summary(BaseModel):
     """Top-level figures cover the impressions used; sampled negatives count only in `splits`."""
 
@@ -51,6 +75,19 @@ class Summary(BaseModel):
     session_lengths: dict[int, int]  # sessions by their number of events, the last bin open
     event_gaps: dict[int, int]  # gaps between a user's events, by floor(log2(1 + seconds))
     notes: list[str]  # things worth knowing that do not stop a run
+    # Format 1 has none of these.
+    habits: Habits | None = None
+    pages: int = 0  # requests of several rows
+    in_pages: int = 0  # their impressions
+    same_moment: Literal["by request", "looking ahead"] | None = None
+    features_from_events: list[str] = []
+    leaks: list[Leak] = []
+    time_zone: str = "UTC"
+    days: dict[date, DaySummary] = {}
+    held_back: list[date] = []  # days that the data gate refused in earlier runs
+
+    def day_at(self, time: int) -> date:
+        return datetime.fromtimestamp(time // 1000, ZoneInfo(self.time_zone)).date()
 
     @classmethod
     def read(cls, folder: str | Path) -> Self:

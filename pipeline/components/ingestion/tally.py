@@ -10,6 +10,7 @@ from pipeline.components.ingestion.reading.layout import ROW
 from pipeline.components.ingestion.reading.rows import FILE
 
 MAX_LISTED_ROWS = 1_000_000
+SAMPLED_ROWS, ROWS_OF_A_PERIOD = 100_000, 1000
 Key = tuple[str, ...]
 
 
@@ -27,6 +28,17 @@ def earliest_values(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def first_sampled(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with the lowest `draw`, which are the same however the log is partitioned."""
+    last_draw = pl.col("draw").bottom_k(SAMPLED_ROWS).max()
+    return rows.filter(pl.col("draw") <= last_draw)
+
+
+def first_of_each_period(rows: pl.DataFrame) -> pl.DataFrame:
+    last_draw = pl.col("draw").bottom_k(ROWS_OF_A_PERIOD).max().over("period")
+    return rows.filter(pl.col("draw") <= last_draw)
+
+
 # How frames merge, by the first part of their key.
 _MERGES: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
     "histogram": _sum,
@@ -34,6 +46,9 @@ _MERGES: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
     "table": lambda frame: frame,
     "first_seen": lambda frame: frame.group_by("item").agg(pl.col("time").min()),
     "item_values": earliest_values,
+    "event_values": earliest_values,
+    "sample": first_sampled,
+    "flat_sample": first_of_each_period,
 }
 
 

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from pipeline.records import MAX_TIME, Clock
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 _MIN_GAP_DAYS = 30
+_MIN_SILENCE_HOURS, _RECENT_HOURS = 3, 14 * 24
+_STRAGGLING_SHARE = 0.01  # of a recent day's rows
 _ON_THE_TICK = 0.9  # the share of rows that sets a log's precision
 
 
@@ -28,6 +31,23 @@ def usual_span(days: pl.DataFrame) -> tuple[int, int]:
             last += 1
         else:
             return day[first] * DAY, (day[last] + 1) * DAY
+
+
+def without_stragglers(span: tuple[int, int], hours: pl.DataFrame) -> tuple[int, int]:
+    """Ends the span before a few last rows that follow a silence longer than the log's own.
+
+    Splits count back from the last row, so one from the future would leave them empty.
+    """
+    hours = hours.filter((pl.col("key") * HOUR).is_between(*span, closed="left"))
+    hour, counts = hours["key"].to_numpy(), hours["count"].to_numpy()
+    from_here_on = np.cumsum(counts[::-1])[::-1]
+    for first in np.flatnonzero(np.diff(hour) > _MIN_SILENCE_HOURS) + 1:
+        recent = slice(np.searchsorted(hour, hour[first - 1] - _RECENT_HOURS), first)
+        daily = counts[recent].sum() / len(np.unique(hour[recent] // 24))
+        is_silence = hour[first] - hour[first - 1] > 2 * np.diff(hour[recent]).max(initial=0)
+        if is_silence and from_here_on[first] <= _STRAGGLING_SHARE * daily:
+            return span[0], int(hour[first]) * HOUR
+    return span
 
 
 def times_of_day(times: pl.Series) -> pl.Series:

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from pipeline.components.evaluation.scoring import split_batches, table_of
+from pipeline.components.evaluation.blocks import read_catalog, split_records
 from pipeline.components.report.contents import Attended, Candidate, Event, ExplainedHistory
 from pipeline.config import Config
-from pipeline.records import CATALOG, TEST, Clock, block_fields
+from pipeline.records import TEST, Clock, block_fields
 from serving.saved_model import LoadedModel
 
 Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
@@ -34,7 +34,7 @@ def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> lis
 def explain_blocks(
     config: Config, examples_dir: str, explain: Callable[[Arrays], Arrays]
 ) -> list[ExplainedHistory]:
-    records = (record for batch in split_batches(examples_dir, TEST) for record in batch)
+    records = split_records(examples_dir, TEST)
     blocks = (_parse(config, record) for record in islice(records, _BLOCKS_SEARCHED))
     chosen = _choose(config, blocks)
     details = _details(config, examples_dir, [block for block, _ in chosen])
@@ -88,12 +88,10 @@ def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[st
     features = [f"catalog/{name}" for name in config.history_features if name != "item"][:1]
     lists = [block.get(name, ()) for block in blocks for name in ("item", "event/item")]
     wanted = [item.decode() for items in lists for item in items]
-    details: dict[str, str] = {}
-    if features and wanted:
-        for pages in islice(split_batches(examples_dir, CATALOG), _CATALOG_PAGES):
-            table = table_of(pages, ["catalog_item", *features])
-            details.update(table.filter(pl.col("catalog_item").is_in(wanted)).iter_rows())
-    return details
+    if not (features and wanted):
+        return {}
+    catalog = read_catalog(examples_dir, _CATALOG_PAGES).select("item", *features)
+    return dict(catalog.filter(pl.col("item").is_in(wanted)).iter_rows())
 
 
 def _history(
@@ -126,6 +124,4 @@ def _history(
             items, block["label"][shown], outputs["score"][0], strict=True
         )
     ]
-    return ExplainedHistory(
-        user=block["user"][0].decode(), time=time, candidates=candidates, attended=attended
-    )
+    return ExplainedHistory(candidates=candidates, attended=attended)

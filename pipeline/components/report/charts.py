@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from pipeline.components.evaluation.results import Curves, Gain
+from pipeline.components.evaluation.results import Change, Curves
 from pipeline.components.ingestion.blocks.events import LONGEST_SESSION
 from pipeline.components.report.drawing import BLUE, GREY, INK, RED, chart
 from pipeline.components.report.formats import change, duration, moment
@@ -15,21 +15,26 @@ from pipeline.components.report.outcome import Outcome
 from pipeline.manifest import Manifest
 from pipeline.metrics import Z_95
 
+_RUN_STYLES = (("pushed", BLUE, "o"), ("staged", GREY, "s"), ("rejected", RED, "X"))
 _GAP_TICKS = (0, 10, 60, 600, 3600, 86_400, 30 * 86_400, 365 * 86_400)  # seconds
 
 
 @chart
-def gain(axes: Axes, gain: Gain, tolerance: float) -> None:
-    low, high = min(gain.interval[0], -tolerance), max(gain.interval[1], 0)
+def change_from_live(axes: Axes, gain: Change, tolerance: float, name: str) -> None:
+    """For a metric of which more is better."""
+    limit = -tolerance - gain.error
+    low, high = min(gain.interval[0], limit), max(gain.interval[1], 0)
     margin = 0.2 * (high - low) or 0.01
-    colour = RED if gain.gauc < -tolerance else BLUE
+    colour = RED if gain.value < limit else BLUE
     axes.figure.set_figheight(1.7)  # type: ignore[union-attr]
     axes.set_position((0.04, 0.28, 0.92, 0.54))
-    axes.axvspan(low - margin, -tolerance, color=RED, alpha=0.1, lw=0, label="Rejected")
+    axes.axvspan(low - margin, limit, color=RED, alpha=0.1, lw=0, label="Rejected")
     axes.axvline(0, color=GREY, lw=1, ls="--", label="Same as live")
-    axes.errorbar(gain.gauc, 0, xerr=Z_95 * gain.error, fmt="o", ms=7, capsize=4, color=colour)
-    axes.text(gain.gauc, 0.35, change(gain.gauc), ha="center", color=colour, weight="bold")
-    axes.set(xlim=(low - margin, high + margin), ylim=(-0.8, 1), yticks=[], xlabel="Change in GAUC")
+    axes.errorbar(gain.value, 0, xerr=Z_95 * gain.error, fmt="o", ms=7, capsize=4, color=colour)
+    axes.text(gain.value, 0.35, change(gain.value), ha="center", color=colour, weight="bold")
+    axes.set(
+        xlim=(low - margin, high + margin), ylim=(-0.8, 1), yticks=[], xlabel=f"Change in {name}"
+    )
 
 
 @chart
@@ -38,6 +43,9 @@ def ranking_curve(axes: Axes, training: Manifest) -> None:
     gaucs = [math.nan if check.gauc is None else check.gauc for check in training.checks]
     if not np.isnan(gaucs).all():
         axes.plot(epochs, gaucs, "o-", color=BLUE, label="GAUC")
+    at_one_moment = [check.same_moment_gauc or math.nan for check in training.checks]
+    if not np.isnan(at_one_moment).all():
+        axes.plot(epochs, at_one_moment, "D-", color=INK, label="Same moment")
     axes.plot(epochs, [check.auc for check in training.checks], "s-", color=GREY, label="AUC")
     _mark_best(axes, training)
 
@@ -51,7 +59,7 @@ def loss_curve(axes: Axes, training: Manifest) -> None:
 
 
 def _mark_best(axes: Axes, training: Manifest) -> None:
-    axes.axvline(training.best.epoch, color=INK, lw=1, ls=":", label="Checkpoint kept")
+    axes.axvline(training.best.epoch, color=INK, lw=1, ls=":", label="Kept")
     axes.set(xlabel="Epoch", xlim=(0, 1.05 * training.checks[-1].epoch))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
@@ -104,7 +112,7 @@ def _counts(axes: Axes, name: str) -> None:
 
 @chart
 def trend(axes: Axes, runs: list[Outcome], zone: str) -> None:
-    for status, colour, marker in (("pushed", BLUE, "o"), ("rejected", RED, "X")):
+    for status, colour, marker in _RUN_STYLES:
         points = [
             (place, run.test.gauc, Z_95 * (run.test.gauc_error or 0))
             for place, run in enumerate(runs)

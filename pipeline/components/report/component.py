@@ -1,5 +1,7 @@
 """The TFX component that records a run's outcome, and writes its report."""
 
+from typing import Any
+
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelEvaluation, PushedModel
@@ -10,7 +12,7 @@ from pipeline.components.artifacts import DataSummary, RunReport
 from pipeline.components.evaluation.results import Evaluation
 from pipeline.components.model_copies import on_disk
 from pipeline.components.report.gathering import gather
-from pipeline.components.report.outcome import Outcome, reports_dir
+from pipeline.components.report.outcome import Outcome, prune_reports, reports_dir
 from pipeline.components.report.publishing import publish
 from pipeline.config import Config
 
@@ -26,16 +28,13 @@ def Report(
     report: OutputArtifact[RunReport],
 ) -> None:
     config, evaluated = Config.model_validate_json(settings), Evaluation.read(evaluation.uri)
-    pushed = pushed_model.get_int_custom_property("pushed")
     steps = next(iter(lineage.recent_runs(config, 1)), {})
     outcome = Outcome(
-        status="pushed" if pushed else "rejected",
-        reason=evaluated.reason,
-        version=int(pushed_model.get_string_custom_property("pushed_version")) if pushed else None,
-        model_dir=pushed_model.get_string_custom_property("pushed_destination") or None,
+        **_fate(pushed_model, evaluated.reason, config),
         finished=versions.now(),
         seconds=lineage.seconds(steps),
         test=evaluated.overall.candidate,
+        baselines=evaluated.overall.baselines,
         ranks_only=config.data.negatives > 0,
     )
 
@@ -56,3 +55,23 @@ def Report(
         return render(contents)
 
     publish(outcome, draw, reports_dir(config), report.uri)
+    prune_reports(config)
+
+
+def _fate(pushed_model: PushedModel, reason: str, config: Config) -> dict[str, Any]:
+    """The fields of an outcome that tell what became of the model."""
+    read = pushed_model.get_string_custom_property
+    status = next((each for each in ("pushed", "staged") if read(f"{each}_version")), None)
+    if status is None:
+        return {"status": "rejected", "reason": reason}
+    version, held_because = int(read(f"{status}_version")), read("held_because")
+    if status == "staged":
+        because = f", because {held_because}" if held_because else ""
+        reason += f" It is not live{because}. `dinflow promote CONFIG {version}` makes it so."
+    return {
+        "status": status,
+        "reason": reason,
+        "version": version,
+        "model_dir": read(f"{status}_destination"),
+        "held": bool(held_because) and not config.gate.stage,
+    }

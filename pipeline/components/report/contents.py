@@ -32,8 +32,8 @@ class Attended(BaseModel):
 
 
 class ExplainedHistory(BaseModel):
-    user: str
-    time: int
+    """It names neither the user nor the time, since reports get passed around."""
+
     candidates: list[Candidate]
     attended: list[Attended]  # newest first
 

@@ -56,7 +56,7 @@ def chart(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
             axes.locator_params(nbins=5)
             draw(axes, *args, **kwargs)
             if axes.get_legend_handles_labels()[0]:
-                axes.legend(loc="lower left", bbox_to_anchor=(0, 1.03), ncols=3)
+                axes.legend(loc="lower left", bbox_to_anchor=(0, 1.03), ncols=4)
             text = io.StringIO()
             figure.savefig(text, format="svg", metadata=_NO_METADATA, transparent=True)
         element = text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,31 +1,42 @@
 """A run's result, as `dinflow run --json` prints it and the reports folder keeps it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from pipeline.components.evaluation.results import Metrics
+from pipeline.components.evaluation.results import Baseline, Metrics
+from pipeline.components.versions import all_versions
 from pipeline.config import Config
 from pipeline.storage import read_file
 
 OUTCOME_FILE = "outcome.json"
+REPORT_NAME = "%Y-%m-%dT%H%M%S"
+_REPORT_NAMES = "????-??-??T??????"
 
 
 class Outcome(BaseModel):
-    status: Literal["pushed", "rejected", "unchanged"]
+    status: Literal["pushed", "staged", "rejected", "unchanged"]
     reason: str
-    version: int | None = None  # pushed by this run or, when unchanged, live
+    version: int | None = None  # pushed or staged by this run or, when unchanged, live
     model_dir: str | None = None
     report: str | None = None
     finished: int
     seconds: dict[str, float] = {}  # by component
     test: Metrics | None = None
+    baselines: dict[str, Baseline] = {}
+    held: bool = False  # staged without being asked to
     ranks_only: bool = False  # negatives were sampled, so scores are not click probabilities
 
     @property
     def headline(self) -> str:
-        return f"Pushed version {self.version}" if self.status == "pushed" else self.status.title()
+        made = self.status in ("pushed", "staged")
+        return self.status.title() + (f" version {self.version}" if made else "")
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.status == "rejected" or self.held
 
 
 def read_outcome(report_dir: str, seconds: dict[str, float]) -> Outcome:
@@ -40,5 +51,20 @@ def reports_dir(config: Config) -> Path:
 
 def earlier_outcomes(config: Config) -> list[Outcome]:
     """Oldest first."""
-    files = sorted(reports_dir(config).glob("*.json"))
-    return [Outcome.model_validate_json(file.read_bytes()) for file in files]
+    return list(_outcomes(config).values())
+
+
+def prune_reports(config: Config) -> None:
+    """Pages show rows of the log, so they go in time. Outcomes hold only figures, and stay."""
+    kept = {version.number for version in all_versions(config)}
+    for file, outcome in list(_outcomes(config).items())[: -config.retention.reports]:
+        if outcome.version not in kept:
+            file.with_suffix(".html").unlink(missing_ok=True)
+
+
+def _outcomes(config: Config) -> dict[Path, Outcome]:
+    outcomes = {}
+    for file in sorted(reports_dir(config).glob(f"{_REPORT_NAMES}.json")):
+        with suppress(ValidationError):  # the user's own files may lie among them
+            outcomes[file] = Outcome.model_validate_json(file.read_bytes())
+    return outcomes

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pipeline.components.evaluation.results import OVERALL, UNSEEN, Evaluation, Slice
+from pipeline.components.evaluation.results import OVERALL, PAIRED, UNSEEN, Evaluation, Slice
 from pipeline.components.ingestion.summary import Summary
 from pipeline.components.report import charts, formats
 from pipeline.components.report.contents import Contents
@@ -15,8 +15,10 @@ from pipeline.config import Config
 from pipeline.metrics import Z_95
 
 _RUNS_IN_TREND = 30
+_FEW_USERS = 10  # a GAUC of fewer says nothing, and its interval even less
 _SECTIONS = {
     "comparison": "Candidate and live",
+    "baselines": "Baselines",
     "training": "Training",
     "scores": "Scores",
     "slices": "Slices",
@@ -70,7 +72,9 @@ def _page(config: Config, outcome: Outcome, earlier: list[Outcome], **facts: obj
         duration=formats.duration,
         moment=partial(formats.moment, zone=config.data.time_zone),
     )
-    environment.globals.update(charts=charts, Z_95=Z_95, UNDEFINED=formats.UNDEFINED)
+    environment.globals.update(
+        charts=charts, Z_95=Z_95, UNDEFINED=formats.UNDEFINED, FEW_USERS=_FEW_USERS, PAIRED=PAIRED
+    )
     runs = [*earlier, outcome][-_RUNS_IN_TREND:]
     template = environment.get_template("page.html")
     return template.render(facts, config=config, outcome=outcome, earlier=earlier, runs=runs)
@@ -80,8 +84,8 @@ def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:
     """Values that start with a number are in its order, and the rest largest slice first."""
 
     def order(each: Slice) -> tuple[str, float, int]:
-        number = re.match(r"[0-9]{1,18}\b", each.value)
-        return each.name, int(number[0]) if number else float("inf"), -each.candidate.impressions
+        number = re.match(r"-?[0-9]{1,18}(\.[0-9]+)?\b", each.value)
+        return each.name, float(number[0]) if number else float("inf"), -each.candidate.impressions
 
     slices = [
         each for each in evaluation.slices if (each.name, each.value) not in (OVERALL, UNSEEN)
@@ -92,5 +96,8 @@ def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:
 def _gauc_range(evaluation: Evaluation) -> tuple[float, float]:
     """One scale for all slices: it holds chance and every estimate, and clips wide intervals."""
     models = [model for each in evaluation.slices for model in (each.candidate, each.live) if model]
-    gaucs = [0.5, *(model.gauc for model in models if model.gauc is not None)]
+    gaucs = [
+        0.5,
+        *(model.gauc for model in models if model.gauc and model.gauc_users >= _FEW_USERS),
+    ]
     return max(min(gaucs) - 0.05, 0), min(max(gaucs) + 0.05, 1)

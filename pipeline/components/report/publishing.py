@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
-from pipeline.components.report.outcome import OUTCOME_FILE, Outcome
+from pipeline.components.report.outcome import OUTCOME_FILE, REPORT_NAME, Outcome
 from pipeline.storage import replace_file, write_file
 
 PAGE_FILE = "report.html"
@@ -19,7 +19,7 @@ def publish(
 ) -> Outcome:
     """Writes both into the reports folder and into the artifact. The result names the page."""
     finished = datetime.fromtimestamp(outcome.finished / 1000, UTC)
-    page = folder / f"{finished:%Y-%m-%dT%H%M%S}.html"
+    page = folder / f"{finished:{REPORT_NAME}}.html"
 
     def write(text: str, file: Path, name_in_artifact: str) -> None:
         if artifact_uri:

@@ -2,7 +2,7 @@
 
 from pipeline.components import lineage, versions
 from pipeline.components.ingestion.summary import Summary
-from pipeline.components.report.outcome import Outcome, earlier_outcomes, reports_dir
+from pipeline.components.report.outcome import Outcome, earlier_outcomes, prune_reports, reports_dir
 from pipeline.components.report.publishing import publish
 from pipeline.config import Config
 
@@ -20,4 +20,6 @@ def report_refusal(config: Config, reason: str) -> Outcome:
         data = Summary.read(steps["ClickLogExampleGen"].outputs["summary"])
         return render_refusal(config, outcome, data, earlier, live.number if live else None)
 
-    return publish(outcome, draw, reports_dir(config))
+    outcome = publish(outcome, draw, reports_dir(config))
+    prune_reports(config)
+    return outcome

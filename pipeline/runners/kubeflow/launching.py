@@ -10,8 +10,9 @@ from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from pipeline.components import lineage
 from pipeline.components.report.outcome import Outcome, read_outcome
+from pipeline.components.start import Start
 from pipeline.components.versions import Version
-from pipeline.definition import Start, build_pipeline
+from pipeline.definition import build_pipeline
 from pipeline.errors import DinflowError
 from pipeline.runners.kubeflow.run_record import RunRecord, log_file, unfinished_runs
 
@@ -21,7 +22,9 @@ log = logging.getLogger(__name__)
 def launch(record: RunRecord, name: str, live: Version | None) -> Outcome | None:
     """Returns the run's outcome after the last component. The caller holds the lock."""
     config = record.config
-    pipeline = build_pipeline(config, record.data_fingerprint, start=Start(live, record.started))
+    pipeline = build_pipeline(
+        config, Start(record.files, record.refused_days, live, record.started)
+    )
     names = [component.id for component in pipeline.components]
     if name not in names:
         raise DinflowError(f"This image's pipeline has no {name}. Compile with the same dinflow.")

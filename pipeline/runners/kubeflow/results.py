@@ -7,7 +7,15 @@ from pipeline.components.report.outcome import Outcome
 from pipeline.errors import DinflowError
 from pipeline.runners.kubeflow.run_record import RunRecord
 
-_FIGURES = {"impressions", "auc", "gauc", "gauc_coverage", "logloss", "calibration"}
+_FIGURES = {
+    "impressions",
+    "auc",
+    "gauc",
+    "gauc_coverage",
+    "same_moment_gauc",
+    "logloss",
+    "calibration",
+}
 
 
 def final_outcome(records: str, run_id: str) -> Outcome:
@@ -17,8 +25,8 @@ def final_outcome(records: str, run_id: str) -> Outcome:
 
 
 def headline(outcome: Outcome) -> str:
-    fates = {"pushed": f"Pushed version {outcome.version}.", "unchanged": "Unchanged."}
-    return f"{fates.get(outcome.status, 'Nothing was pushed.')} {outcome.reason}"
+    fate = "Nothing was pushed" if outcome.status == "rejected" else outcome.headline
+    return f"{fate}. {outcome.reason}"
 
 
 def figures(outcome: Outcome) -> dict[str, float]:

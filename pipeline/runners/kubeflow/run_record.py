@@ -2,11 +2,13 @@
 
 import re
 import time
+from datetime import date
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
+from pipeline.components.ingestion.fingerprint import InputFiles
 from pipeline.components.report.outcome import Outcome
 from pipeline.config import Config
 from pipeline.errors import DinflowError
@@ -23,7 +25,8 @@ class RunRecord(BaseModel):
     run_id: str
     config: Config
     started: int
-    data_fingerprint: str
+    files: InputFiles
+    refused_days: dict[date, int]
     model_fingerprint: str
     live_version: int | None
     failed: bool = False

@@ -3,8 +3,8 @@
 import logging
 
 from pipeline.components import versions
-from pipeline.components.ingestion.fingerprint import data_fingerprint
 from pipeline.components.ingestion.probe import probe
+from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.errors import DinflowError
 from pipeline.fingerprints import model_fingerprint
@@ -17,16 +17,18 @@ _AFTER_THE_PUSH = "Report"
 
 
 def start_run(config: Config, run_id: str) -> None:
-    """Settles the data's fingerprint, the live version and the time for all of the run's tasks."""
+    """Settles the files, the live version and the time for all of the run's tasks."""
     probe(config)
     with exclusive(config, wait=True):
-        fingerprint, live = data_fingerprint(config), versions.live_version(config)
+        files, refused_days, live, started = Start.now(config)
+        fingerprint = files.fingerprint
         forget_old_runs(config)
         RunRecord(
             run_id=run_id,
             config=config,
-            started=versions.now(),
-            data_fingerprint=fingerprint,
+            started=started,
+            files=files,
+            refused_days=refused_days,
             model_fingerprint=model_fingerprint(config, fingerprint),
             live_version=live.number if live else None,
             outcome=unchanged(config, fingerprint),
@@ -48,14 +50,14 @@ def _advance(record: RunRecord, name: str) -> None:
     config = record.config
     if name != _AFTER_THE_PUSH and not record.outcome:
         # Another run may have pushed this very model meanwhile, and it may have been rolled back.
-        record.outcome = unchanged(config, record.data_fingerprint)
+        record.outcome = unchanged(config, record.files.fingerprint)
     if record.outcome:
         log.info("%s has nothing to do. %s", name, record.outcome.reason)
         return
     live = versions.live_version(config)
     if name != _AFTER_THE_PUSH and (live and live.number) != record.live_version:
         raise DinflowError("The live version changed during the run. Run again to compare with it.")
-    if model_fingerprint(config, record.data_fingerprint) != record.model_fingerprint:
+    if model_fingerprint(config, record.files.fingerprint) != record.model_fingerprint:
         raise DinflowError("The image's code changed during the run. Give each build its own tag.")
     from pipeline.runners.kubeflow.launching import launch
 

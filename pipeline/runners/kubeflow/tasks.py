@@ -43,5 +43,5 @@ def verdict(records: str, run_id: str) -> None:
 
     outcome = final_outcome(records, run_id)
     print(headline(outcome))
-    if outcome.status == "rejected":
+    if outcome.needs_attention:
         sys.exit(GateRefusal.exit_status)

@@ -1,15 +1,13 @@
-"""Brings requests and stored blocks into one flat form, so that both are scored alike."""
+"""Brings a request into the flat form of stored blocks."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.records import block_fields
 from pipeline.trainer.encoded_log import Fields, take_rows
 from pipeline.trainer.export.request import Request, checked
 from pipeline.transform import history
-from pipeline.transform.schema import feature_spec
 
 
 class RawBlocks(NamedTuple):
@@ -23,25 +21,6 @@ class RawBlocks(NamedTuple):
     item: tf.Tensor
     time: tf.Tensor
     context_fields: Fields
-
-
-def parse_blocks(config: Config, records: tf.Tensor) -> RawBlocks:
-    parsed = tf.io.parse_example(records, feature_spec(block_fields(config)))
-
-    def fields(prefix: str) -> Fields:
-        names = (name for name in parsed if name.startswith(prefix))
-        return {name.removeprefix(prefix): parsed[name].values for name in names}
-
-    return RawBlocks(
-        user_fields=fields("user/") | {"user": parsed["user"].values},
-        event_block=history.enumerate_runs(parsed["event_time"].row_lengths())[0],
-        event_time=parsed["event_time"].values,
-        event_fields=fields("event/"),
-        block=history.enumerate_runs(parsed["time"].row_lengths())[0],
-        item=parsed["item"].values,
-        time=parsed["time"].values,
-        context_fields=fields("context/"),
-    )
 
 
 def unpack_request(

@@ -27,7 +27,6 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
         "serving_default": request_spec(config),
         "with_item_features": request_spec(config, item_features=True),
         "explain": request_spec(config),
-        "score_blocks": {"records": tf.TensorSpec([None], tf.string, "records")},
     }
     with tf.device("CPU"):
         model = ServedModel(config, data, fitted)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.trainer.encoded_log import EncodedLog, Fields, draw_batch, take_rows
 from pipeline.trainer.encoding import NO_ITEM, Encoder, append_rows, same_width
-from pipeline.trainer.export.raw_blocks import RawBlocks, parse_blocks, unpack_request
+from pipeline.trainer.export.raw_blocks import RawBlocks, unpack_request
 from pipeline.trainer.export.request import EARLIEST_MILLISECONDS
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.learner import dense_weights
@@ -14,11 +14,10 @@ from pipeline.trainer.models.batch import SessionLayout
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.training_data import TrainingData
 from pipeline.transform import history
-from pipeline.transform.values import UNKNOWN
 
 
 class ServedModel:
-    """Its first four methods are the signatures, which all score through `_predict`."""
+    """Its first three methods are the signatures, which all score through `_predict`."""
 
     def __init__(self, config: Config, data: TrainingData, fitted: Fitted) -> None:
         self.encoder = Encoder(config, data.encoding)
@@ -54,18 +53,6 @@ class ServedModel:
             shape = tf.concat([tf.shape(request["item"]), tf.shape(values)[1:]], axis=0)
             outputs[name] = tf.reshape(values, shape)
         return outputs
-
-    def score_blocks(self, records: tf.Tensor) -> Fields:
-        """Scores every impression of serialised raw blocks, and says what it knew of each."""
-        blocks = parse_blocks(self._config, records)
-        log = self.encode(blocks)
-        earlier = log.history_end - tf.gather(log.first_event, log.block)
-        return {
-            "score": self._predict(log, is_request=False)["score"],
-            "known_user": tf.gather(log.user_fields["user"], log.block) > UNKNOWN,
-            "known_item": tf.gather(log.item_fields["item"], log.item) > UNKNOWN,
-            "history_length": tf.minimum(earlier, self._config.data.max_events),
-        }
 
     def encode(self, blocks: RawBlocks, item_features: Fields | None = None) -> EncodedLog:
         config, encode = self._config, self.encoder.encode
@@ -110,8 +97,8 @@ class ServedModel:
         config, ranker = self._config, Ranker(self._config)
         scale, shift = fitted.calibration
 
-        def predict(log: EncodedLog, is_request: bool = True) -> Fields:
-            batch, events = draw_batch(config, log, tf.range(tf.size(log.item)), is_request)
+        def predict(log: EncodedLog) -> Fields:
+            batch, events = draw_batch(config, log, tf.range(tf.size(log.item)), is_request=True)
             weights = tf.nest.map_structure(tf.constant, dense_weights(fitted.state))
             tables = {name: table.value() for name, table in self.tables.items()}
             (logit, attention), _ = ranker.stateless_call(*weights, batch, tables)

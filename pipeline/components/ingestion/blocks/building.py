@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import date
 
 import polars as pl
 
+from pipeline.components.ingestion.blocks.counting import tally_meetings
 from pipeline.components.ingestion.blocks.cutting import BlockSize, block_batches, cut_blocks
 from pipeline.components.ingestion.blocks.early_clicks import tally_leads
 from pipeline.components.ingestion.blocks.events import (
@@ -15,6 +17,10 @@ from pipeline.components.ingestion.blocks.events import (
 )
 from pipeline.components.ingestion.blocks.negatives import sample_negatives
 from pipeline.components.ingestion.catalog import is_missing, missing_value
+from pipeline.components.ingestion.days import tally_days
+from pipeline.components.ingestion.flat_sample import tally_flat_sample
+from pipeline.components.ingestion.habits import Habits
+from pipeline.components.ingestion.leaks.audit import tally_sample
 from pipeline.components.ingestion.partitions import in_order
 from pipeline.components.ingestion.reading.rows import column_of
 from pipeline.components.ingestion.set_aside import TOO_EARLY
@@ -31,8 +37,9 @@ class Output:
 
     summary_dir: str
     split_dirs: dict[str, str] | None
-    other_cuts: tuple[Cut, ...] = ()
+    other_cuts: tuple[Cut, ...] = ()  # such as a live model's, whose events test blocks also carry
     block_size: BlockSize = field(default_factory=BlockSize)
+    sample_dirs: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,11 @@ class Overview:
     """What a partition needs to know about the whole of the data."""
 
     boundaries: Boundaries
+    last_time: int
+    held_back: list[date]
     clock: Clock
+    habits: Habits
+    by_request: bool  # most impressions come in requests of several rows
     catalog: pl.DataFrame
     first_seen: pl.DataFrame  # in order of time and item
     users: pl.DataFrame | None
@@ -57,13 +68,28 @@ def build_partition(
     if overview.users is not None:
         impressions = _join_users(impressions, overview.users, config, tally)
     _tally_impressions(impressions, "all", tally)
+    tally_days(impressions, data.time_zone, tally)
+    tally_sample(impressions, tally)
+    if output.sample_dirs:
+        tally_flat_sample(
+            impressions, overview.boundaries, overview.last_time, data.time_zone, tally
+        )
+    in_training = impressions.filter(overview.boundaries.holds(TRAIN))
+    tally.count_values("items/shown", in_training["item"])
+    requests = in_training.group_by("user").agg(user_requests=pl.col("time").n_unique())
+    impressions = impressions.join(requests, on="user", how="left", maintain_order="left")
+    impressions = impressions.with_columns(
+        pl.col("user_requests").fill_null(0),
+        by_request=overview.by_request,
+        sampled=False,
+        debut=False,
+    )
     if data.negatives:
-        negatives = sample_negatives(impressions, overview.first_seen, data.negatives, config.seed)
+        negatives = sample_negatives(impressions, overview.first_seen, clock, config)
         impressions = in_order(pl.concat([impressions, negatives]))
+    impressions = _with_slices(impressions, overview.catalog)
     if data.behaviors:
         tally_leads(impressions, events, overview.catalog, clock, config, tally)
-
-    trained_users = impressions.filter(overview.boundaries.holds(TRAIN)).select("user").unique()
 
     def build_split(split: str) -> Tally:
         tally, shown = Tally(), impressions.filter(overview.boundaries.holds(split))
@@ -76,18 +102,18 @@ def build_partition(
         ranges = [visible_ranges(shown, events, clock, cut) for cut in dict.fromkeys(cuts)]
         _tally_impressions(shown, split, tally)
         tally.counts[split, "empty_histories"] += int((ranges[0][0] == ranges[0][1]).sum())
-        tally.counts[split, "new_users"] += len(shown.join(trained_users, on="user", how="anti"))
+        tally.counts[split, "new_users"] += len(shown.filter(user_requests=0))
+        tally.count_values(f"items/{split}_clicks", shown.filter(label=1)["item"])
+        if split == TRAIN:
+            tally_meetings(shown, events, ranges[0], overview.catalog, config, tally)
         for name, feature in config.features.items():
             if feature.of != "item":
                 missing = shown.select(is_missing(name, feature).sum()).item()
                 tally.counts[split, "empty", name] += missing
         if output.split_dirs:
             blocks = cut_blocks(shown, ranges, config, output.block_size)
-            batches = block_batches(blocks, shown, events, clock, config, split == TRAIN)
+            batches = block_batches(blocks, shown, events, clock, config)
             write_records(output.split_dirs[split], number, batches)
-            if split == TRAIN and data.events_have_item:
-                counted = events["item"].gather(blocks.event_rows[blocks.is_new])
-                tally.count_values("items/counted", counted)
         return tally
 
     with ThreadPoolExecutor() as threads:  # encoding and gzip release the GIL
@@ -104,6 +130,13 @@ def _join_users(
         pl.col(column_of(name)).fill_null(missing_value(feature))
         for name, feature in config.features_of("user").items()
     )
+
+
+def _with_slices(impressions: pl.DataFrame, catalog: pl.DataFrame) -> pl.DataFrame:
+    slices = pl.col("^slice/.*$")
+    if (of_items := catalog.select("item", slices)).width > 1:
+        impressions = impressions.join(of_items, on="item", maintain_order="left")
+    return impressions.with_columns(slices.fill_null(""))
 
 
 def _tally_impressions(impressions: pl.DataFrame, name: str, tally: Tally) -> None:

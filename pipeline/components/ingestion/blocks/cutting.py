@@ -29,7 +29,6 @@ class Blocks:
     impression_offsets: np.ndarray
     event_offsets: np.ndarray
     event_rows: np.ndarray  # the events that the blocks carry, one block after another
-    is_new: np.ndarray  # true where no earlier block carries the event
 
 
 def cut_blocks(
@@ -52,12 +51,10 @@ def cut_blocks(
         shifts = block * stride + start - (np.cumsum(lengths) - lengths)
         carried.append(np.repeat(shifts, lengths) + np.arange(lengths.sum()))
     keys = carried[0] if len(carried) == 1 else np.unique(np.concatenate(carried))
-    rows = keys % stride
     return Blocks(
         impression_offsets=np.append(np.flatnonzero(opens), len(opens)),
         event_offsets=np.searchsorted(keys, np.arange(block[-1] + 2) * stride),
-        event_rows=rows,
-        is_new=rows > np.maximum.accumulate(np.append(-1, rows))[:-1],
+        event_rows=keys % stride,
     )
 
 
@@ -76,7 +73,6 @@ def block_batches(
     events: pl.DataFrame,
     clock: Clock,
     config: Config,
-    count_events: bool,
 ) -> Iterator[pa.RecordBatch]:
     batch = (blocks.impression_offsets + blocks.event_offsets)[:-1] // _BATCH_VALUES
     firsts = np.flatnonzero(np.diff(batch, prepend=-1))
@@ -86,12 +82,13 @@ def block_batches(
         span = slice(carried_at[0], carried_at[-1])
         shown, carried = impressions[shown_at[0] : shown_at[-1]], events[blocks.event_rows[span]]
         users, each = impressions[shown_at[:-1]], np.arange(len(shown_at))
-        per_user = {"user": users["user"]}
+        per_user = {name: users[name] for name in ("user", "user_requests", "by_request")}
         per_user |= {f"user/{n}": users[column_of(n)] for n in config.features_of("user")}
         per_event = {"event_time": carried["time"]}
         per_event |= {f"event/{n}": carried[event_column(n)] for n in config.event_fields}
-        per_event["event_counted"] = pl.Series(blocks.is_new[span] & count_events)
-        per_shown = {name: shown[name] for name in ("item", "time", "label")}
+        per_shown = {name: shown[name] for name in ("item", "time", "request", "sampled", "label")}
+        per_shown |= shown.select(pl.col("^(position|baseline|slice/.*)$")).to_dict()
+        per_shown["shown_after"] = shown["shown"] - shown["time"]
         per_shown |= {f"context/{n}": shown[column_of(n)] for n in config.features_of("context")}
         groups = [
             (per_user, each),

@@ -31,11 +31,14 @@ def make_events(
     """Events in order of user, time and content. The logs are in order of user."""
     if behaviors is not None:
         events = behaviors
-    elif config.data.event_kinds:
-        kind = pl.when(pl.col("label") == 1).then(pl.lit(CLICK)).otherwise(pl.lit(SKIP))
-        events = impressions.with_columns(kind=kind)
     else:
-        events = impressions.filter(pl.col("label") == 1)
+        clicks = impressions.filter(label=1)
+        events = clicks.select("user", "item", time="clicked", kind=pl.lit(CLICK))
+        if config.data.event_kinds:
+            # Until a later row reports its click, an impression looks like a skip.
+            skips = impressions.filter(pl.col("clicked").ne_missing(pl.col("shown")))
+            skips = skips.select("user", "item", time="shown", kind=pl.lit(SKIP))
+            events = events.merge_sorted(skips, "user")
     fields = [event_column(field) for field in config.event_fields]
     contents = events.select(pl.concat_str(fields, separator=FIELD_SEPARATOR)).to_series()
     events = events.select("user", "time", *fields, key=content_keys(contents))

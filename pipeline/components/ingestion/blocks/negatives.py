@@ -5,39 +5,55 @@ import polars as pl
 
 from pipeline.components.ingestion.blocks.events import content_keys
 from pipeline.components.ingestion.partitions import changes
+from pipeline.config import Config
+from pipeline.records import Clock
+
+_NEWEST_ITEMS = 100
 
 
 def sample_negatives(
-    impressions: pl.DataFrame, first_seen: pl.DataFrame, count: int, seed: int
+    impressions: pl.DataFrame, first_seen: pl.DataFrame, clock: Clock, config: Config
 ) -> pl.DataFrame:
-    """`count` copies of each positive, each with another item and the label 0.
+    """Copies of each positive, each with another item and the label 0.
 
-    Items are uniform over those seen by then, less the user's positives at that very time.
+    Items are uniform over those seen earlier, less the user's positives in that request. A
+    positive that is itself a `debut` draws from the newest items, or newness would give it away.
     `impressions` is in order of user and time, and `first_seen` in order of time and item.
     """
     positives = impressions.filter(pl.col("label") == 1)
     if positives.is_empty():
         return positives
     moment = positives.select(changes(["user", "time"]).cum_sum() - 1).to_series().to_numpy()
-    moment = moment.astype(np.int64)
     times, items = positives["time"].to_numpy(), first_seen["item"]
     own = positives["item"].replace_strict(items, pl.int_range(len(items), eager=True)).to_numpy()
-    taken = np.unique(moment * len(items) + own)
-    taken_at = np.searchsorted(taken, np.arange(moment[-1] + 2) * len(items))
-    known = np.searchsorted(first_seen["time"].to_numpy(), times, side="right")
-    free = known - np.diff(taken_at)[moment]
+    cutoff = clock.cutoff(times, config.data.history_delay)
+    earlier = np.searchsorted(first_seen["time"].to_numpy(), cutoff)
+    by_now = np.searchsorted(first_seen["time"].to_numpy(), times, side="right")
+    debut = own >= earlier
+    start = np.where(debut, np.clip(by_now - _NEWEST_ITEMS, 0, earlier), 0)
+    end = np.where(debut, by_now, earlier)
 
-    state = np.full(len(positives), seed, np.uint64)
+    # Each moment has its own copy of the items on one number line, where its positives are taken.
+    origin = moment.astype(np.int64) * len(items)
+    taken = np.unique(origin + own)
+    first_free = origin + start - np.searchsorted(taken, origin + start)
+    free = origin + end - np.searchsorted(taken, origin + end) - first_free
+
+    count = config.data.negatives
+    state = np.full(len(positives), config.seed, np.uint64)
     for part in (content_keys(positives["user"]), content_keys(positives["item"]), times):
         state = _mix(state ^ np.asarray(part).astype(np.uint64))
     rows = np.repeat(np.flatnonzero(free), count)
     draws = _mix(state[rows] + (np.arange(len(rows)) % count).astype(np.uint64))
-    rank = (draws % free[rows].astype(np.uint64)).astype(np.int64)
+    rank = first_free[rows] + (draws % free[rows].astype(np.uint64)).astype(np.int64)
     # The free item of a rank lies past each taken item that has at most that many free before it.
-    free_before = taken - (np.arange(len(taken)) - taken_at[taken // len(items)])
-    passed = np.searchsorted(free_before, moment[rows] * len(items) + rank, side="right")
-    chosen = rank + passed - taken_at[moment[rows]]
-    return positives[rows].with_columns(item=items.gather(chosen), label=pl.lit(0, pl.Int8))
+    passed = np.searchsorted(taken - np.arange(len(taken)), rank, side="right")
+    return positives[rows].with_columns(
+        item=items.gather(rank + passed - origin[rows]),
+        label=pl.lit(0, pl.Int8),
+        sampled=True,
+        debut=debut[rows],
+    )
 
 
 def _mix(state: np.ndarray) -> np.ndarray:

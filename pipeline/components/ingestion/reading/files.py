@@ -5,7 +5,9 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import pyarrow as pa
@@ -40,6 +42,21 @@ def list_files(path: str, key: str) -> dict[str, int]:
         raise DataError(f"{key}: the folder {path} holds no data files.")
     problem = "does not exist" if fixed == path else "matches no file"
     raise DataError(f"{key}: {path} {problem}. Paths are relative to the config file.")
+
+
+def would_list(path: str, file: Path) -> bool:
+    """Whether `list_files` finds the file, under any name, or would once it exists."""
+    if "://" in path:
+        return False
+    if file.exists():
+        with suppress(DataError):
+            return any(file.samefile(each) for each in list_files(path, ""))
+    fixed = path if os.path.exists(path) else re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+    if not file.resolve().is_relative_to(Path(fixed).resolve()):
+        return False
+    rest, pattern = str(file.resolve().relative_to(Path(fixed).resolve())), path[len(fixed) + 1 :]
+    matches = not pattern or fnmatch(rest, pattern) or fnmatch(rest, f"{pattern}/*")
+    return matches and not _HIDDEN.search(rest)
 
 
 def open_bytes(path: str) -> BinaryIO:

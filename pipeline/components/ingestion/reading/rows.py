@@ -37,7 +37,8 @@ def column_of(feature: str) -> str:
 
 
 def number_columns(config: Config) -> list[str]:
-    return [column_of(name) for name, feature in config.features.items() if feature.is_number]
+    features = [name for name, feature in config.features.items() if feature.is_number]
+    return [*map(column_of, features), "baseline"]
 
 
 def type_rows(

@@ -1,0 +1,1 @@
+"""Finds the columns that tell a model what no request can know."""

@@ -1,0 +1,41 @@
+"""Models that learned a leak under release 0.2.1 do not block their cure.
+
+`leaky-0.2.1.tar.xz` holds what that release pushed from two of the logs in `tests/leaks`.
+"""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from pipeline import api
+from pipeline.components import versions
+from pipeline.errors import GateRefusal
+from tests.leaks import logs
+
+
+def stored(folder, case):
+    with tarfile.open(Path(__file__).with_name("leaky-0.2.1.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    case(folder / case.__name__, True)
+    config = api.load_config(folder / case.__name__ / "case.yaml")
+    return config, versions.live_version(config).release.evaluation.overall.candidate.gauc
+
+
+def test_a_model_that_read_its_pages_clicks_is_judged_without_them(tmp_path):
+    config, claimed = stored(tmp_path, logs.pages)
+    outcome = api.run(config)
+    assert (outcome.status, outcome.version) == ("pushed", 2), outcome.reason
+    live = versions.live_version(config).release.evaluation.overall.live
+    assert claimed > max(live.gauc, outcome.test.gauc) + 0.08
+
+
+def test_a_model_that_holds_a_refused_column_is_not_comparable(tmp_path):
+    config, claimed = stored(tmp_path, logs.totals_beside_a_signal)
+    with pytest.raises(GateRefusal, match=r"features\.popularity"):
+        api.run(config.changed({"gate.accept_changes": True}))
+    config = config.changed({"features": {"shelf": {"of": "item"}}})
+    assert "cannot be compared: it holds popularity" in api.run(config).reason
+    outcome = api.run(config.changed({"gate.accept_changes": True}))
+    assert (outcome.status, outcome.version) == ("pushed", 2)
+    assert claimed > outcome.test.gauc + 0.08
