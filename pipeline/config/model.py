@@ -62,6 +62,11 @@ class Model(Section):
     session_activation: Literal["bilinear", "mlp"] = "bilinear"
     """DSIN: the form of the activation units."""
 
+    @property
+    def min_requests(self) -> int:
+        """The filter for users. By default all pass, since coming back follows from clicks."""
+        return max(1, self.min_count - 1)
+
     @model_validator(mode="wrap")
     @classmethod
     def _paper_defaults(cls, value: Any, validate: Callable[[Any], Self]) -> Self:

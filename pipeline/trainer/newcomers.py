@@ -1,4 +1,4 @@
-"""Trains on a user's and an item's first impressions as serving meets them: with no embedding.
+"""Hides an id from the training impressions that came before it passed the frequency filter.
 
 Clicks bring more impressions. So if an id had its embedding from its first row on, having one
 would tell of a click, and the unknown row would learn that nothing new is ever clicked.
@@ -17,7 +17,8 @@ from pipeline.transform.values import UNKNOWN
 def as_newcomers(config: Config, log: EncodedLog, user: np.ndarray) -> EncodedLog:
     """An id is unknown until its count, which later rows cannot change, reaches the filter."""
     rows = pl.DataFrame({"user": user, "item": log.item.numpy(), "time": log.time.numpy()})
-    log = _with_new_users(log, _too_early(rows, "user", "time", config.model.min_count))
+    if config.model.min_requests > 1:
+        log = _with_new_users(log, _too_early(rows, "user", "time", config.model.min_requests))
     if config.data.negatives:  # a negative is never an item's first row, so that would mark a click
         return log
     return _with_new_items(log, _too_early(rows, "item", "user", config.model.min_count))

@@ -91,15 +91,18 @@ def _weighted_numbers(inputs: Records) -> Weighted:
 
 def _vocabulary(inputs: Records, config: Config) -> tf.Tensor:
     """One for all features, as each analyser costs seconds of Beam set-up."""
-    counted = {name: (f"token/{name}", f"users/{name}") for name in config.categories}
-    counted["user"] = ("user", "user_requests")
-    text = [_entries(name, inputs[tokens].values) for name, (tokens, _) in counted.items()]
-    count = tf.concat([inputs[counts].values for _, counts in counted.values()], axis=0)
-    common = tf.where(count >= config.model.min_count)[:, 0]
+    model = config.model
+    counted = [
+        (name, f"token/{name}", f"users/{name}", model.min_count) for name in config.categories
+    ]
+    counted.append(("user", "user", "user_requests", model.min_requests))
+    entries, weights = [], []
+    for name, tokens, counts, needed in counted:
+        common = tf.where(inputs[counts].values >= needed)[:, 0]
+        entries.append(_entries(name, tf.gather(inputs[tokens].values, common)))
+        weights.append(tf.cast(tf.gather(inputs[counts].values, common), tf.float32))
     return tft.vocabulary(
-        tf.gather(tf.concat(text, axis=0), common),
-        weights=tf.cast(tf.gather(count, common), tf.float32),
-        vocab_filename=VOCABULARY,
+        tf.concat(entries, axis=0), weights=tf.concat(weights, axis=0), vocab_filename=VOCABULARY
     )
 
 

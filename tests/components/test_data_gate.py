@@ -122,6 +122,16 @@ def test_every_new_or_changed_day_is_counted(accepted, tmp_path, log, message):
     assert all(each.startswith("On 2026-01-") and message in each for each in found)
 
 
+def test_a_day_that_was_not_over_is_judged_again(tmp_path):
+    log = LOG.with_columns(on(11, "label", label * (pl.col("time") % 10 < 7)))
+    log = log.filter((day != 11) | (pl.col("hour") < 15))
+    config = write(tmp_path, log.filter(day < 12))
+    at_teatime, next_day = summed_up(config), summed_up(write(tmp_path, log.filter(day < 13)))
+    assert [each.day for each in count_drift(config.gate, next_day, at_teatime)] == [
+        date(2026, 1, 12)
+    ]
+
+
 def test_a_refused_day_is_left_out_until_it_is_mended_or_accepted(accepted, tmp_path):
     before = versions.live_version(accepted).release.data
     broken = LOG.with_columns(on(9, "label", label * (pl.col("time") % 10 == 0)))
@@ -133,7 +143,7 @@ def test_a_refused_day_is_left_out_until_it_is_mended_or_accepted(accepted, tmp_
         return data
 
     for _ in range(2):
-        with pytest.raises(GateRefusal, match="On 2026-01-10, the label's click rate is [12]\\."):
+        with pytest.raises(GateRefusal, match=r"On 2026-01-10, the label's click rate is [12]\."):
             gate(broken.filter(day < 10))
     data = gate(broken.filter(day < 11))
     assert data.held_back == [date(2026, 1, 10)]

@@ -116,13 +116,6 @@ def test_a_second_run_is_refused_while_the_first_is_alive(story):
         api.run(story["config"])
 
 
-def test_a_model_that_is_worse_than_the_live_one_is_rejected(story):
-    config = story["days"].excluding(6).changed({"gate.tolerance": 0.005})
-    outcome = api.run(config.changed({"model.history_length": 1, "model.match": False}))
-    assert outcome.status == "rejected"
-    assert outcome.reason.startswith("The candidate is worse than live version 1: ")
-
-
 def test_a_live_model_that_cannot_be_compared_stays_until_the_change_is_accepted(story):
     config = story["days"].excluding(6)
     fewer = config.model_dump(mode="json")["features"]

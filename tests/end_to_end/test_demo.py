@@ -209,6 +209,14 @@ def test_the_serving_examples_run(port, capsys):
         assert len(client.rank(RankingRequest.parse(json.loads(request))).ranking) == 3
 
 
+def test_a_model_that_is_worse_than_the_live_one_is_rejected(demo):
+    pooled = demo[0] / "pooled.yaml"
+    pooled.write_text((demo[0] / "shop.yaml").read_text().replace("dsin", "base"))
+    outcome = json.loads(dinflow("run", pooled, "--json", "--accept-changes", status=3).stdout)
+    assert outcome["reason"].startswith("The candidate is worse than live version 1: log loss +")
+    assert [path.name for path in demo[0].glob("runs/serving/shop/*")] == ["1"]
+
+
 def test_the_python_example_runs(demo):
     [code] = blocks(ROOT / "docs/python.md", "python")
     done = subprocess.run(

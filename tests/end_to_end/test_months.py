@@ -91,5 +91,5 @@ def test_a_month_with_faults(tmp_path):
         print(number, CALENDAR.get(number), fate, f"{loss:.3f} {calibration:.2f}", reason)
         assert loss < 0.98
         assert 0.7 < calibration < 1.4  # the seasons alone move it by a quarter
-    assert set(pushed) & CALENDAR.keys() <= {24}  # doubled rows count once
+    assert set(pushed) & CALENDAR.keys() <= {21, 24}  # a half day is only tested on at first
     assert len(pushed) >= 19

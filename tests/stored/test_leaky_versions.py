@@ -24,7 +24,7 @@ def stored(folder, case):
 
 def test_a_model_that_read_its_pages_clicks_is_judged_without_them(tmp_path):
     config, claimed = stored(tmp_path, logs.pages)
-    outcome = api.run(config)
+    outcome = api.run(config.changed({"model": {"kind": "din"}}))
     assert (outcome.status, outcome.version) == ("pushed", 2), outcome.reason
     live = versions.live_version(config).release.evaluation.overall.live
     assert claimed > max(live.gauc, outcome.test.gauc) + 0.08

@@ -14,7 +14,9 @@ from pipeline.records import TRAIN, content_key
 from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.embeddings import Table
+from pipeline.trainer.encoded_log import EncodedLog
 from pipeline.trainer.fit import Schedule, Validator, batch_size, fit, new_learner, training_steps
+from pipeline.trainer.newcomers import as_newcomers
 from pipeline.trainer.regularizer import example_counts, penalty
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
 
@@ -35,11 +37,24 @@ def test_vocabularies_hold_what_two_users_met_in_training(bench, config, train):
         name: set(keys.tolist()) for name, keys in bench.data.encoding.vocabularies.items()
     }
     assert vocabularies["item"] == {content_key(item) for item, count in seen.items() if count > 1}
-    assert vocabularies["user"] == {
-        content_key(u) for u, n in Counter(train.unique(["user", "time"])["user"]).items() if n > 1
-    }
+    assert vocabularies["user"] == set(map(content_key, train["user"]))
     assert content_key("only in histories") in vocabularies["category"]
     assert vocabularies["kind"] == {content_key("buy"), content_key("view")}
+
+
+def test_an_id_is_unknown_to_the_rows_before_it_passed_the_filter(config):
+    user, item = np.array([0, 0, 0, 1, 2]), [1, 1, 2, 1, 1]
+    log = EncodedLog(*[None] * len(EncodedLog._fields))._replace(
+        item_fields={"item": tf.constant([UNKNOWN, 7, 8])},
+        user_fields={"user": tf.constant([4, 5, 6])},
+        first_event=tf.constant([0, 0, 0]),
+        block=tf.constant(user, tf.int32),
+        item=tf.constant(item),
+        time=tf.constant([10, 20, 30, 15, 18], tf.int64),
+    )
+    log = as_newcomers(config.changed({"model.min_count": 3}), log, user)
+    assert tf.gather(log.item_fields["item"], log.item).numpy().tolist() == [1, 7, 1, 1, 7]
+    assert tf.gather(log.user_fields["user"], log.block).numpy().tolist() == [1, 4, 4, 1, 1]
 
 
 def test_scalers_are_fitted_on_the_training_split(bench, train):
@@ -84,8 +99,8 @@ def test_example_counts_count_each_impression_once(bench, config, train):
     for item in ("007", "hidden", "i40"):
         first = events.filter(item_id=item).group_by(user="user_id").agg(first=pl.min("timestamp"))
         # A candidate has its own row from its second user on.
-        second = train.filter(item=item).group_by("user").agg(pl.min("time"))["time"].sort()[1:2]
-        shown = (pl.col("item") == item) & (pl.col("time") >= second.min()).fill_null(False)
+        firsts = train.filter(item=item).group_by("user").agg(pl.min("time"))["time"].sort()
+        shown = (pl.col("item") == item) & (pl.col("time") >= min(firsts[1:], default=2**62))
         holds = shown | (pl.col("first") < pl.col("time"))
         row = FIRST_KNOWN + encoding.vocabularies["item"].tolist().index(content_key(item))
         assert counts[row] == len(train.join(first, on="user", how="left").filter(holds))

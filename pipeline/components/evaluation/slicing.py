@@ -52,8 +52,12 @@ def slices(
     for longest, label in reversed(_HISTORY_SLICES.items()):
         length = pl.when(pl.col("history_length") <= longest).then(pl.lit(label)).otherwise(length)
     labelled = {"history length": table.with_columns(value=length)}
-    for owner, count in (("user", "user_requests"), ("item", "catalog_users")):
-        known = pl.when(pl.col(count) >= config.model.min_count).then(pl.lit("known"))
+    is_known = {
+        "user": pl.col("user_requests") >= config.model.min_requests,
+        "item": pl.col("catalog_users") >= config.model.min_count,
+    }
+    for owner, passes in is_known.items():
+        known = pl.when(passes).then(pl.lit("known"))
         labelled[owner] = table.with_columns(value=known.otherwise(pl.lit("new")))
     for name, slice_of in groups.items():
         rows = column_values(table.with_row_index(), config, name)

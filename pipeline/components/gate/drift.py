@@ -42,7 +42,7 @@ def accepted_days(current: Summary, accepted: Summary) -> dict[date, DaySummary]
 
 
 def _changed_days(gate: Gate, current: Summary, accepted: Summary) -> Iterator[Finding]:
-    known = accepted_days(current, accepted)
+    known = _settled(gate, accepted_days(current, accepted))
     usual = [day for day in known.values() if day.users >= MIN_USERS][-_USUAL_DAYS:]
     for day, counts in current.days.items():
         before = known.get(day)
@@ -52,6 +52,19 @@ def _changed_days(gate: Gate, current: Summary, accepted: Summary) -> Iterator[F
         checks = (_click_rate(gate, counts, usual, before), _volume(gate, counts, references))
         for problem in filter(None, checks):
             yield Finding(f"On {day}, {problem}.", day)
+
+
+def _settled(gate: Gate, days: dict[date, DaySummary]) -> dict[date, DaySummary]:
+    """A last day that was not over got a lenient look, so it is judged again.
+
+    If it failed even that, the user has accepted it.
+    """
+    earlier = dict([*days.items()][:-1])
+    usual = [day for day in earlier.values() if day.users >= MIN_USERS][-_USUAL_DAYS:]
+    if not usual:
+        return days
+    last = days[max(days)]
+    return days if last.is_whole or _click_rate(gate, last, usual, None) else earlier
 
 
 def _click_rate(
