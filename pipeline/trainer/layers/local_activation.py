@@ -54,8 +54,28 @@ class LocalActivation(keras.layers.Layer):
     def all_pairs(self, queries: Tensor, events: Tensor) -> Tensor:
         """[rows, queries, width] and [rows, events, width] -> [rows, queries, events].
 
-        Each half of the events is a branch of the graph, which a server runs on a core of its own.
+        Either way, memory follows the number of pairs.
         """
+        return ops.cond(
+            ops.shape(queries)[1] < queries.shape[-1],
+            lambda: self._few_queries(queries, events),
+            lambda: self._many_queries(queries, events),
+        )
+
+    def _few_queries(self, queries: Tensor, events: Tensor) -> Tensor:
+        products = queries[:, :, None] * events[:, None]
+
+        def first_layer(kernel: Tensor, bias: Tensor) -> Tensor:
+            for_query, for_event, for_product = _factored(kernel)
+            of_query = ops.matmul(queries, for_query) + bias
+            of_event = ops.matmul(events, for_event)
+            whole = ops.matmul(products, for_product) + of_query[:, :, None] + of_event[:, None]
+            return ops.reshape(whole, (-1, bias.shape[0]))
+
+        return ops.reshape(self.mlp.after(first_layer), ops.shape(products)[:3])
+
+    def _many_queries(self, queries: Tensor, events: Tensor) -> Tensor:
+        """Each half of the events is a branch of the graph, for a core of its own."""
         with_one = ops.concatenate([queries, ops.ones_like(queries[..., :1])], axis=2)
         middle = ops.shape(events)[1] // 2
         halves = (events[:, :middle], events[:, middle:])
