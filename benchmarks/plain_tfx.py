@@ -12,10 +12,10 @@ import tensorflow_transform as tft
 from tfx import v1 as tfx
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
-from pipeline.components.evaluation.blocks import Blocks, read_catalog, split_blocks
-from pipeline.components.ingestion.runner_options import beam_args
-from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
+from pipeline.evaluation.blocks import Blocks, read_catalog, split_blocks
+from pipeline.ingestion.runner_options import beam_args
+from pipeline.ingestion.writing import as_lists
 from pipeline.records import BLOCK_SPLITS, TRAIN, VALIDATION
 
 

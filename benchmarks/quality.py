@@ -11,8 +11,8 @@ import polars as pl
 from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.peers.arrays import parse_blocks, write_arrays
 from benchmarks.shops import write_shops
-from pipeline.components.evaluation.blocks import split_records
 from pipeline.config import Config, load_config
+from pipeline.evaluation.blocks import split_records
 from pipeline.records import TEST
 from pipeline.runners.comparison import ITEM_RATE, Bench, Trial
 from pipeline.trainer.export.served_model import ServedModel

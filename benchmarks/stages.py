@@ -15,14 +15,14 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import write_reference_log
 from benchmarks.plain_tfx import run_plain_tfx, write_ready_records
-from pipeline.components.evaluation.analysis import analyse
-from pipeline.components.evaluation.extraction import Contest, ScoreByUser
-from pipeline.components.evaluation.requests import Caller
-from pipeline.components.evaluation.results import CANDIDATE
-from pipeline.components.evaluation.scoring import score_split
-from pipeline.components.ingestion.runner_options import beam_args
-from pipeline.components.ingestion.writing import as_lists
 from pipeline.config import Config
+from pipeline.evaluation.analysis import analyse
+from pipeline.evaluation.extraction import Contest, ScoreByUser
+from pipeline.evaluation.requests import Caller
+from pipeline.evaluation.results import CANDIDATE
+from pipeline.evaluation.scoring import score_split
+from pipeline.ingestion.runner_options import beam_args
+from pipeline.ingestion.writing import as_lists
 from pipeline.records import TEST
 from pipeline.runners.local import prepared
 from pipeline.trainer.export.saving import export_model

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from pipeline.components.releases import promote
-from pipeline.components.report.outcome import Outcome
-from pipeline.components.start import Start
 from pipeline.config import Config, load_config
+from pipeline.registry.releases import promote
+from pipeline.registry.start import Start
+from pipeline.report.outcome import Outcome
 from pipeline.runners.checking import check_data as check
 from pipeline.runners.local import run
 from pipeline.runners.scoring import score_version as score

@@ -20,19 +20,19 @@ from tfx.types import Channel
 from tfx_bsl.public.proto import slicing_spec_pb2
 
 from pipeline import fingerprints
-from pipeline.components import lineage, versions
-from pipeline.components.evaluation.component import Evaluator
+from pipeline.components.data_gate import DataGate
+from pipeline.components.evaluator import Evaluator
 from pipeline.components.example_gen import ClickLogExampleGen, Reading
-from pipeline.components.gate.component import DataGate
-from pipeline.components.ingestion.fingerprint import InputFiles
-from pipeline.components.ingestion.runner_options import beam_args
 from pipeline.components.pusher import Pusher
-from pipeline.components.report.component import Report
+from pipeline.components.report import Report
 from pipeline.components.serving_check import ServingCheck
-from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.fingerprints import code_fingerprint, digest
+from pipeline.ingestion.fingerprint import InputFiles
+from pipeline.ingestion.runner_options import beam_args
 from pipeline.records import CATALOG, DAY_FIELD, DAYS, TEST, TRAIN, VALIDATION, history_cut
+from pipeline.registry import lineage, versions
+from pipeline.registry.start import Start
 
 Component = Any  # TFX's components share no public base class
 

@@ -3,27 +3,23 @@
 TFX's cache sees a component's parameters, but not its code or its input files.
 """
 
+import ast
 import hashlib
 import json
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pipeline.config import Config
 
-_PACKAGE = Path(__file__).parent
+_ROOT, _PACKAGES = Path(__file__).parents[1], ("pipeline", "serving")
 _LIBRARIES = ("tfx", "tensorflow", "keras", "polars")
-_CODE = {
-    "ingestion": [
-        "records.py",
-        "config",
-        "components/ingestion",
-        "components/example_gen.py",
-        "components/frames.py",
-    ],
-    "transform": ["records.py", "config", "transform"],
-    "trainer": ["records.py", "config", "transform", "trainer", "metrics.py", "manifest.py"],
-    "evaluator": ["metrics.py", "records.py", "config", "components"],
+_ENTRY_POINTS = {
+    "ingestion": "pipeline.components.example_gen",
+    "transform": "pipeline.transform.preprocessing",
+    "trainer": "pipeline.trainer.tuning",  # which imports the Trainer's own function
+    "evaluator": "pipeline.components.evaluator",
 }
 
 
@@ -32,9 +28,33 @@ def digest(*parts: Any) -> str:
 
 
 def code_fingerprint(stage: str) -> str:
-    paths = [_PACKAGE / name for name in _CODE[stage]]
-    files = [f for path in paths for f in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
-    return digest([file.read_text("utf-8") for file in files], [version(n) for n in _LIBRARIES])
+    sources = [file.read_text("utf-8") for file in source_files(_ENTRY_POINTS[stage])]
+    return digest(sources, [version(name) for name in _LIBRARIES])
+
+
+def source_files(module: str) -> list[Path]:
+    """The files of a module and of all the project's modules that it imports, however deeply."""
+    found: set[Path] = set()
+    waiting = [module]
+    while waiting:
+        path = _ROOT.joinpath(*waiting.pop().split("."))
+        for file in {path.with_suffix(".py"), path / "__init__.py"} - found:
+            if file.is_file():
+                found.add(file)
+                waiting += _imports(file)
+    return sorted(found)
+
+
+@cache
+def _imports(file: Path) -> list[str]:
+    """Each name that could be a module."""
+    names = []
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return [name for name in names if name.partition(".")[0] in _PACKAGES]
 
 
 def ingestion_settings(config: Config) -> dict[str, Any]:

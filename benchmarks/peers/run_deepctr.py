@@ -15,7 +15,7 @@ from benchmarks.peers.timing import (
     median_milliseconds,
     rows_per_second,
 )
-from pipeline.metrics import gauc
+from pipeline.evaluation.metrics import gauc
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 mock.patch("requests.get").start()  # on import it asks the package index for its latest version

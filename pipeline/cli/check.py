@@ -11,7 +11,7 @@ from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND, spell_duration
 
 if TYPE_CHECKING:
-    from pipeline.components.ingestion.summary import Summary
+    from pipeline.ingestion.summary import Summary
 
 _JSON_KEYS = {"impressions", "clicks", "users", "items", "first_time", "last_time", "skipped_rows"}
 
@@ -20,7 +20,7 @@ def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
     """Read the data as a run would, and print what was understood. Trains nothing."""
     config = load_config(config_file)
     with logged(config, "check"):
-        from pipeline.components.gate.fitness import unfit
+        from pipeline.evaluation.data_gate.fitness import unfit
         from pipeline.runners.checking import check_data
 
         summary = check_data(config)

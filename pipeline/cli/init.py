@@ -48,7 +48,7 @@ def init(
         raise ConfigError("--preset names its own files and columns; edit the config afterwards.")
 
     with framework_logs(None):  # Beam's file systems warn as they load
-        from pipeline.components.ingestion.probe import probe
+        from pipeline.ingestion.probe import probe
         from pipeline.onboarding.naming import with_own_name
         from pipeline.onboarding.presets import preset_config
         from pipeline.onboarding.proposal import propose_config

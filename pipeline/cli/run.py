@@ -10,7 +10,7 @@ from pipeline.config import load_config
 from pipeline.errors import GateRefusal
 
 if TYPE_CHECKING:
-    from pipeline.components.report.outcome import Outcome
+    from pipeline.report.outcome import Outcome
 
 RANKS_ONLY = "Negatives were sampled, so scores are ranks, not click probabilities."
 
@@ -37,8 +37,8 @@ def run(
     if stage:
         config = config.changed({"gate.stage": True})
     with logged(config, "run"):
-        from pipeline.components.report.outcome import Outcome
-        from pipeline.components.versions import now
+        from pipeline.registry.versions import now
+        from pipeline.report.outcome import Outcome
         from pipeline.runners import local
 
         try:

@@ -10,14 +10,14 @@ from pipeline.cli.terminal import result_console
 from pipeline.config import load_config
 
 if TYPE_CHECKING:
-    from pipeline.components.versions import Version
+    from pipeline.registry.versions import Version
 
 _STATES = {"servable": "kept", "staged": "staged", "rolled-back": "rolled back"}
 
 
 def versions(config_file: ConfigFile, as_json: AsJson = False) -> None:
     """List the pushed versions, with their data, config and test metrics."""
-    from pipeline.components.versions import all_versions, live_version
+    from pipeline.registry.versions import all_versions, live_version
 
     config = load_config(config_file)
     live = live_version(config)
@@ -67,7 +67,7 @@ def promote(
     version: Annotated[int, typer.Argument(metavar="VERSION", help="As `versions` lists it.")],
 ) -> None:
     """Make a staged or rolled-back version live, and let runs push again after a rollback."""
-    from pipeline.components import releases
+    from pipeline.registry import releases
     from pipeline.runners.ownership import refuse_anothers_folder
 
     config = load_config(config_file)
@@ -80,7 +80,7 @@ def promote(
 
 def rollback(config_file: ConfigFile) -> None:
     """Make the previous version live. A running server follows within seconds."""
-    from pipeline.components.releases import roll_back
+    from pipeline.registry.releases import roll_back
     from pipeline.runners.ownership import refuse_anothers_folder
 
     config = load_config(config_file)

@@ -1,0 +1,1 @@
+"""The TFX components. Each only wires work in."""

@@ -16,11 +16,11 @@ from tfx.types.standard_artifacts import Examples, Schema
 from tfx.utils import io_utils
 
 from pipeline.components.artifacts import DataSummary
-from pipeline.components.ingestion.blocks.building import Output
-from pipeline.components.ingestion.fingerprint import InputFiles
-from pipeline.components.ingestion.flow import ingest
-from pipeline.components.ingestion.probe import make_plan
 from pipeline.config import Config
+from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.fingerprint import InputFiles
+from pipeline.ingestion.flow import ingest
+from pipeline.ingestion.probe import make_plan
 from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS, block_fields, page_fields
 from pipeline.transform.schema import feature_spec
 

@@ -11,13 +11,13 @@ from tfx.types.standard_artifacts import (
 )
 from tfx.utils.path_utils import serving_model_dir
 
-from pipeline.components import releases, versions
 from pipeline.components.artifacts import DataSummary
-from pipeline.components.evaluation.results import Evaluation
-from pipeline.components.gate.columns import read_periods
-from pipeline.components.ingestion.summary import Summary
-from pipeline.components.model_copies import on_disk
 from pipeline.config import Config
+from pipeline.evaluation.data_gate.columns import read_periods
+from pipeline.evaluation.results import Evaluation
+from pipeline.ingestion.summary import Summary
+from pipeline.registry import releases, versions
+from pipeline.registry.model_copies import on_disk
 
 
 @component

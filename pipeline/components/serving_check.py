@@ -9,8 +9,8 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import InfraBlessing, Model, ModelBlessing
 from tfx.utils.path_utils import serving_model_dir
 
-from pipeline.components.model_copies import on_disk
 from pipeline.errors import DinflowError
+from pipeline.registry.model_copies import on_disk
 from serving.saved_model import LoadedModel
 
 # Ops that run in this process but not in a stock TensorFlow Serving on a CPU.

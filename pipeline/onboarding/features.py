@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.components.ingestion.reading.numbers import decimal_mark, parse_numbers
-from pipeline.components.ingestion.reading.rows import MAX_FIELD_BYTES
 from pipeline.config.features import check_feature_name
+from pipeline.ingestion.reading.numbers import decimal_mark, parse_numbers
+from pipeline.ingestion.reading.rows import MAX_FIELD_BYTES
 from pipeline.onboarding.roles import holds_times
 from pipeline.onboarding.samples import LIST_SEPARATOR, words
 from pipeline.records import MAX_LIST_LENGTH

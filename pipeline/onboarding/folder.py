@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from pipeline.components.ingestion.reading.files import list_files
 from pipeline.errors import ConfigError, DataError
+from pipeline.ingestion.reading.files import list_files
 from pipeline.onboarding.features import describe
 from pipeline.onboarding.roles import LIKELY_NAMES, guess_column, squeezed
 from pipeline.onboarding.samples import Sample, take_sample

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import polars as pl
 
-from pipeline.components.ingestion.leaks import totals
-from pipeline.components.ingestion.leaks.giveaways import gives_label_away
-from pipeline.components.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
+from pipeline.ingestion.leaks import totals
+from pipeline.ingestion.leaks.giveaways import gives_label_away
+from pipeline.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
 
 
 class LogSample:

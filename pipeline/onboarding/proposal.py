@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.components.ingestion.reading.layout import plain
-from pipeline.components.ingestion.reading.numbers import parse_labels
 from pipeline.config.data import Positive
 from pipeline.config.features import MAX_FEATURES
 from pipeline.errors import ConfigError
+from pipeline.ingestion.reading.layout import plain
+from pipeline.ingestion.reading.numbers import parse_labels
 from pipeline.onboarding.features import describe, feature_name, named_as_reaction, typed
 from pipeline.onboarding.folder import sort_folder
 from pipeline.onboarding.leaks import LogSample

@@ -4,9 +4,9 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.components.ingestion.reading.numbers import parse_labels, parse_numbers
-from pipeline.components.ingestion.reading.times import TimeFormat, parse_times
 from pipeline.errors import ConfigError
+from pipeline.ingestion.reading.numbers import parse_labels, parse_numbers
+from pipeline.ingestion.reading.times import TimeFormat, parse_times
 from pipeline.onboarding.samples import Sample, words
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from pipeline.components.ingestion.reading.files import list_files
-from pipeline.components.ingestion.reading.formats import find_layout, read_head
-from pipeline.components.ingestion.reading.layout import Layout
 from pipeline.config.data import Source
 from pipeline.errors import DataError
+from pipeline.ingestion.reading.files import list_files
+from pipeline.ingestion.reading.formats import find_layout, read_head
+from pipeline.ingestion.reading.layout import Layout
 
 LIST_SEPARATOR = "|"  # joins JSON and Parquet lists
 _SAMPLE_SIZE = 2**23

@@ -3,13 +3,13 @@
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from pipeline.components.gate.refused_days import days_to_hold_back
-from pipeline.components.ingestion.blocks.building import Output
-from pipeline.components.ingestion.flow import ingest
-from pipeline.components.ingestion.probe import make_plan
-from pipeline.components.ingestion.runner_options import beam_args
-from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
+from pipeline.evaluation.data_gate.refused_days import days_to_hold_back
+from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.flow import ingest
+from pipeline.ingestion.probe import make_plan
+from pipeline.ingestion.runner_options import beam_args
+from pipeline.ingestion.summary import Summary
 
 
 def check_data(config: Config) -> Summary:

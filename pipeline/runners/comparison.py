@@ -10,15 +10,15 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
-from pipeline.components.evaluation.baselines import item_click_rates
-from pipeline.components.evaluation.blocks import read_catalog, read_split, split_blocks
-from pipeline.components.evaluation.requests import Caller
-from pipeline.components.evaluation.results import ITEM_RATE, Change
-from pipeline.components.evaluation.scoring import questions_of, score_split, scored
-from pipeline.components.lineage import Step
 from pipeline.config import Config
-from pipeline.metrics import Estimate, ScoreCounts, UserSums, relative_improvement
+from pipeline.evaluation.baselines import item_click_rates
+from pipeline.evaluation.blocks import read_catalog, read_split, split_blocks
+from pipeline.evaluation.metrics import Estimate, ScoreCounts, UserSums, relative_improvement
+from pipeline.evaluation.requests import Caller
+from pipeline.evaluation.results import ITEM_RATE, Change
+from pipeline.evaluation.scoring import questions_of, score_split, scored
 from pipeline.records import TEST
+from pipeline.registry.lineage import Step
 from pipeline.trainer.devices import prepare_devices
 from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.saving import export_model, invented_request

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from pipeline.components import versions
-from pipeline.components.ingestion.probe import probe
-from pipeline.components.report.outcome import Outcome, earlier_outcomes, read_outcome
-from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.errors import DinflowError, GateRefusal
 from pipeline.fingerprints import model_fingerprint
+from pipeline.ingestion.probe import probe
+from pipeline.registry import versions
+from pipeline.registry.start import Start
+from pipeline.report.outcome import Outcome, earlier_outcomes, read_outcome
 from pipeline.runners.dag_runner import no_arguments, rare_collections, showing_progress
 from pipeline.runners.lock import exclusive
 from pipeline.runners.ownership import record_owner, refuse_anothers_folder
 
 if TYPE_CHECKING:
-    from pipeline.components.lineage import Step
+    from pipeline.registry.lineage import Step
 
 log = logging.getLogger(__name__)
 _FATES = {"servable": "is live", "staged": "is staged", "rolled-back": "was rolled back"}
@@ -35,11 +35,11 @@ def run(config: Config) -> Outcome:
         try:
             steps = _run_components(config, start)
         except GateRefusal as refusal:
-            from pipeline.components.report.refusal import report_refusal
+            from pipeline.report.refusal import report_refusal
 
             refusal.report = report_refusal(config, str(refusal)).report
             raise
-        from pipeline.components.lineage import seconds
+        from pipeline.registry.lineage import seconds
 
         return read_outcome(steps["Report"].outputs["report"], seconds(steps))
 
@@ -92,8 +92,8 @@ def _run_components(config: Config, start: Start, until: str | None = None) -> "
     log.info("Loading TensorFlow and TFX")
     from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
-    from pipeline.components import lineage
     from pipeline.definition import build_pipeline
+    from pipeline.registry import lineage
     from pipeline.trainer.devices import prepare_devices
 
     if until is None:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.components import versions
 from pipeline.config import Config, load_config
 from pipeline.errors import ConfigError
+from pipeline.registry import versions
 from pipeline.storage import replace_file
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.components import versions
-from pipeline.components.ingestion.reading.files import would_list
-from pipeline.components.ingestion.summary import Summary
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DataError
+from pipeline.ingestion.reading.files import would_list
+from pipeline.ingestion.summary import Summary
 from pipeline.records import TEST, TRAIN, history_cut, missing_inputs
+from pipeline.registry import versions
 from pipeline.runners.local import prepared
 from pipeline.runners.ownership import refuse_anothers_folder
 
@@ -35,8 +35,8 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
     if split != TEST:  # whose blocks alone carry another model's histories
         config = _cut_for(manifest.config, config)
     with prepared(config, "ClickLogExampleGen", reader=kept) as steps:
-        from pipeline.components.evaluation.requests import Caller
-        from pipeline.components.evaluation.scoring import score_split
+        from pipeline.evaluation.requests import Caller
+        from pipeline.evaluation.scoring import score_split
         from serving.saved_model import LoadedModel
 
         outputs = steps["ClickLogExampleGen"].outputs

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from pipeline import metrics
 from pipeline.config import Config
 from pipeline.errors import DinflowError
+from pipeline.evaluation import metrics
 from pipeline.manifest import Check
 from pipeline.trainer.batches import examples, in_order
 from pipeline.trainer.calibration import Calibration

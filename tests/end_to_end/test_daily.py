@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from pipeline import api
-from pipeline.components import lineage, releases, versions
-from pipeline.components.evaluation.blocks import split_blocks
-from pipeline.components.evaluation.results import UNSEEN
 from pipeline.errors import DinflowError, GateRefusal
+from pipeline.evaluation.blocks import split_blocks
+from pipeline.evaluation.results import UNSEEN
 from pipeline.records import TEST
+from pipeline.registry import lineage, releases, versions
 from pipeline.runners.lock import exclusive
 from pipeline.simulator import DAY, START, Shop
 from tests.end_to_end.days import Days

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from pipeline import api
-from pipeline.components import versions
+from pipeline.registry import versions
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
 from pipeline.simulator import Shop

@@ -10,9 +10,9 @@ import pytest
 from sklearn.metrics import ndcg_score, roc_auc_score
 
 from pipeline import api
-from pipeline.components import releases, versions
-from pipeline.components.evaluation.results import UNSEEN
 from pipeline.errors import DataError
+from pipeline.evaluation.results import UNSEEN
+from pipeline.registry import releases, versions
 from serving.client import RankingClient
 from serving.request import RankingRequest
 from serving.server import EmbeddedServer

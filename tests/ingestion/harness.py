@@ -9,14 +9,14 @@ from pathlib import Path
 
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from pipeline.components.ingestion import stages
-from pipeline.components.ingestion.blocks.building import Output
-from pipeline.components.ingestion.blocks.cutting import BlockSize
-from pipeline.components.ingestion.conclusion import conclude
-from pipeline.components.ingestion.probe import make_plan
-from pipeline.components.ingestion.summary import Summary
-from pipeline.components.ingestion.tally import Tally, merge
 from pipeline.config import Config
+from pipeline.ingestion import stages
+from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.blocks.cutting import BlockSize
+from pipeline.ingestion.conclusion import conclude
+from pipeline.ingestion.probe import make_plan
+from pipeline.ingestion.summary import Summary
+from pipeline.ingestion.tally import Tally, merge
 from pipeline.records import BLOCK_SPLITS, CATALOG
 
 START = 1_767_225_600_000  # 2026-01-01T00:00Z

@@ -1,9 +1,9 @@
 import polars as pl
 import pytest
 
-from pipeline.components.ingestion.reading.numbers import decimal_mark, parse_labels, parse_numbers
 from pipeline.config.data import Positive
 from pipeline.errors import DataError
+from pipeline.ingestion.reading.numbers import decimal_mark, parse_labels, parse_numbers
 from tests.ingestion.harness import HEADER, HOUR, START, configure, run, write_csv
 
 LOG = [("u", "a", START, 1), ("u", "b", START + HOUR, 0), ("v", "a", START + 2 * HOUR, 1)]

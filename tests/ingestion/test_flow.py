@@ -9,12 +9,12 @@ import apache_beam as beam
 import pytest
 from apache_beam.io.tfrecordio import _TFRecordUtil
 
-from pipeline.components.ingestion import probe
-from pipeline.components.ingestion.blocks.building import Output
-from pipeline.components.ingestion.fingerprint import InputFiles
-from pipeline.components.ingestion.flow import ingest
-from pipeline.components.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
 from pipeline.errors import DataError
+from pipeline.ingestion import probe
+from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.fingerprint import InputFiles
+from pipeline.ingestion.flow import ingest
+from pipeline.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
 from tests.ingestion.harness import (
     HEADER,
     START,
@@ -90,5 +90,5 @@ def test_a_named_runner_and_image_are_left_alone():
 
 
 def test_ingestion_imports_no_tensorflow():
-    code = "import sys, pipeline.components.ingestion.flow; print('tensorflow' in sys.modules)"
+    code = "import sys, pipeline.ingestion.flow; print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

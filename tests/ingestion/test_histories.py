@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.components.ingestion.tally import Tally
-from pipeline.components.ingestion.timing import precision, times_of_day, usual_span
 from pipeline.errors import DataError
+from pipeline.ingestion.tally import Tally
+from pipeline.ingestion.timing import precision, times_of_day, usual_span
 from pipeline.records import BLOCK_SPLITS, FIELD_SEPARATOR, Clock
 from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
 from tests.reference import visible_events

@@ -5,9 +5,9 @@ import gzip
 
 import pytest
 
-from pipeline.components.ingestion.probe import probe
 from pipeline.config import load_config
 from pipeline.errors import ConfigError, DataError
+from pipeline.ingestion.probe import probe
 from tests.ingestion.harness import HEADER, START, configure, run, write_csv
 
 TOP = b"user,item,time,label,x\n"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.components.ingestion import splits
+from pipeline.ingestion import splits
 from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
 
 

@@ -21,7 +21,7 @@ if jar := os.environ.get("FLINK_JOB_SERVER_JAR"):
 # Cuts the small log into as many pieces as a large one, so that both workers get some.
 DINFLOW = """
 from pipeline.cli.__main__ import main
-from pipeline.components.ingestion import probe
+from pipeline.ingestion import probe
 probe._PARTITION_BYTES = 300_000
 main()
 """

@@ -4,10 +4,10 @@ import pytest
 from ml_metadata import MetadataStore
 from ml_metadata.proto import metadata_store_pb2 as mlmd
 
-from pipeline.components import lineage
 from pipeline.config import load_config
 from pipeline.config.cluster import PASSWORD_VARIABLE
 from pipeline.errors import ConfigError, DinflowError
+from pipeline.registry import lineage
 from tests.kubeflow.servers import free_port
 from tests.shops import write_config
 

@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
-from pipeline.components import versions
 from pipeline.config import load_config
 from pipeline.errors import DinflowError, GateRefusal
+from pipeline.registry import versions
 from pipeline.runners.kubeflow.results import final_outcome
 from pipeline.runners.kubeflow.run_record import records_dir, unfinished_runs
 from pipeline.runners.kubeflow.steps import run_component, start_run

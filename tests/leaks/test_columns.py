@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from pipeline.cli.init import init
-from pipeline.components.gate.fitness import unfit
 from pipeline.config import load_config
+from pipeline.evaluation.data_gate.fitness import unfit
 from tests.ingestion.harness import DAY, START, run
 from tests.leaks import logs
 from tests.leaks.logs import configured, save, shown

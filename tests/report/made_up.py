@@ -3,7 +3,8 @@
 import re
 from html import unescape
 
-from pipeline.components.evaluation.results import (
+from pipeline.config import Config
+from pipeline.evaluation.results import (
     OVERALL,
     UNSEEN,
     Change,
@@ -12,17 +13,16 @@ from pipeline.components.evaluation.results import (
     Metrics,
     Slice,
 )
-from pipeline.components.ingestion.summary import SourceSummary, SplitSummary, Summary
-from pipeline.components.report.contents import (
+from pipeline.ingestion.summary import SourceSummary, SplitSummary, Summary
+from pipeline.manifest import Check, Manifest
+from pipeline.report.contents import (
     Attended,
     Candidate,
     Contents,
     Event,
     ExplainedHistory,
 )
-from pipeline.components.report.outcome import Outcome
-from pipeline.config import Config
-from pipeline.manifest import Check, Manifest
+from pipeline.report.outcome import Outcome
 
 START, HOUR = 1_767_225_600_000, 3_600_000  # 2026-01-01T00:00Z
 MARKUP = "<script>alert(1)</script>"

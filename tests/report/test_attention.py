@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pipeline.components.report.attention import explain_blocks
-from pipeline.components.report.contents import Event
+from pipeline.report.attention import explain_blocks
+from pipeline.report.contents import Event
 from pipeline.trainer.export.request import checked, request_spec
 from tests.report.made_up import MARKUP, config
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pipeline.components.report.page import render
+from pipeline.report.page import render
 from tests.report import made_up
 from tests.report.made_up import HOUR, MARKUP, START, outcome, part
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from pipeline.components.evaluation.results import OVERALL, UNSEEN
-from pipeline.components.report import charts, drawing, formats
-from pipeline.components.report.page import render
+from pipeline.evaluation.results import OVERALL, UNSEEN
+from pipeline.report import charts, drawing, formats
+from pipeline.report.page import render
 from tests.report import made_up
 from tests.report.made_up import HOUR, START, contents, metrics, outcome, part, text
 

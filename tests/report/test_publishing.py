@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from pipeline.components.report.outcome import Outcome
-from pipeline.components.report.publishing import publish
+from pipeline.report.outcome import Outcome
+from pipeline.report.publishing import publish
 from tests.report.made_up import MARKUP, outcome
 
 NAME = "2026-01-01T000000"
@@ -55,6 +55,6 @@ def test_the_outcome_is_recorded_before_drawing_starts(tmp_path):
 
 
 def test_reading_an_outcome_loads_no_framework():
-    code = "import sys, pipeline.components.report.outcome; print(*sys.modules)"
+    code = "import sys, pipeline.report.outcome; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "tensorflow", "tfx"} & set(loaded)

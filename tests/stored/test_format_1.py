@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import api
-from pipeline.components import versions
+from pipeline.registry import versions
 from pipeline.simulator import Shop, simulate
 from serving.client import RankingClient
 from serving.request import RankingRequest

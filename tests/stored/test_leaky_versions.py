@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from pipeline import api
-from pipeline.components import versions
 from pipeline.errors import GateRefusal
+from pipeline.registry import versions
 from tests.leaks import logs
 
 

@@ -10,10 +10,10 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from pipeline.components.evaluation.requests import Caller
-from pipeline.components.evaluation.scoring import score_split
 from pipeline.components.serving_check import check_servable
 from pipeline.errors import DinflowError
+from pipeline.evaluation.requests import Caller
+from pipeline.evaluation.scoring import score_split
 from pipeline.records import VALIDATION, content_key
 from pipeline.trainer.fit import Validator, new_learner
 from serving.client import RankingClient

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from pipeline.components.evaluation.blocks import read_split
+from pipeline.evaluation.blocks import read_split
 from pipeline.records import TRAIN, content_key
 from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration

@@ -8,12 +8,12 @@ from tfx.orchestration.metadata import Metadata
 from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
-from pipeline.components import lineage
-from pipeline.components.report.outcome import Outcome, read_outcome
-from pipeline.components.start import Start
-from pipeline.components.versions import Version
 from pipeline.definition import build_pipeline
 from pipeline.errors import DinflowError
+from pipeline.registry import lineage
+from pipeline.registry.start import Start
+from pipeline.registry.versions import Version
+from pipeline.report.outcome import Outcome, read_outcome
 from pipeline.runners.kubeflow.run_record import RunRecord, log_file, unfinished_runs
 
 log = logging.getLogger(__name__)

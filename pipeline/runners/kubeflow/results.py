@@ -3,8 +3,8 @@
 import html
 from pathlib import Path
 
-from pipeline.components.report.outcome import Outcome
 from pipeline.errors import DinflowError
+from pipeline.report.outcome import Outcome
 from pipeline.runners.kubeflow.run_record import RunRecord
 
 _FIGURES = {

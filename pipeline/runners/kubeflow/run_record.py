@@ -8,10 +8,10 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from pipeline.components.ingestion.fingerprint import InputFiles
-from pipeline.components.report.outcome import Outcome
 from pipeline.config import Config
 from pipeline.errors import DinflowError
+from pipeline.ingestion.fingerprint import InputFiles
+from pipeline.report.outcome import Outcome
 from pipeline.storage import replace_file
 
 _DAY = 86_400

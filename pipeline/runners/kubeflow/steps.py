@@ -2,12 +2,12 @@
 
 import logging
 
-from pipeline.components import versions
-from pipeline.components.ingestion.probe import probe
-from pipeline.components.start import Start
 from pipeline.config import Config
 from pipeline.errors import DinflowError
 from pipeline.fingerprints import model_fingerprint
+from pipeline.ingestion.probe import probe
+from pipeline.registry import versions
+from pipeline.registry.start import Start
 from pipeline.runners.kubeflow.run_record import RunRecord, forget_old_runs, records_dir
 from pipeline.runners.local import unchanged
 from pipeline.runners.lock import exclusive

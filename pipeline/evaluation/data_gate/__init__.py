@@ -1,0 +1,1 @@
+"""Whether the data may be trained on."""

@@ -1,0 +1,37 @@
+"""What any data must be, before it is trained on."""
+
+from collections.abc import Iterator
+
+from pipeline.config import Config
+from pipeline.errors import GateRefusal
+from pipeline.ingestion.summary import Summary
+
+
+def require_fitness(config: Config, summary: Summary, *more: str) -> None:
+    if reasons := list(unfit(config, summary)):
+        raise GateRefusal("\n".join(["The data is not fit to train on.", *reasons, *more]))
+
+
+def unfit(config: Config, summary: Summary) -> Iterator[str]:
+    """Each reason not to train, with its next step."""
+    yield from (leak.message for leak in summary.leaks)
+    for name, split in summary.splits.items():
+        if not split.impressions:
+            yield (
+                f"The {name} split is empty. Equal times stay in one split, so check the time "
+                "column, data.split and data.exclude."
+            )
+        elif split.clicks in (0, split.impressions):
+            which = "Every" if split.clicks else "No"
+            yield (
+                f"{which} impression of the {name} split's {split.impressions:,} is a click. Check "
+                "data.columns.label and data.positive; for a log of positives, set data.negatives."
+            )
+    for table, share in summary.join_shares.items():
+        if share < config.gate.min_join_share:
+            path = config.data.sources[table].path
+            yield (
+                f"Only {share:.1%} of impressions find their row in {path}. "
+                "Check that its ids are spelled as in the log or, if this is meant, lower "
+                "gate.min_join_share."
+            )

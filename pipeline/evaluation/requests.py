@@ -1,0 +1,103 @@
+"""Asks a model about stored impressions as a caller would, through a served signature."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pipeline.config import Config
+from pipeline.evaluation.blocks import Blocks
+from pipeline.records import CLICK, reads_clicks_alone
+from serving.saved_model import LoadedModel
+
+Arrays = dict[str, np.ndarray]
+_MOST_CANDIDATES = 32  # in one row of a request
+# What one request may hold, for its tensors to stay in the processor's cache.
+_EVENTS_AT_ONCE, _PAIRS_AT_ONCE, _CANDIDATES_AT_ONCE = 4000, 20_000, 2000
+
+
+class Questions(NamedTuple):
+    """Each asks for the score of one impression's item and context, at the moment of another."""
+
+    moment: np.ndarray
+    candidate: np.ndarray
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Sends a model the blocks that were written under `data_config`."""
+
+    model: LoadedModel
+    config: Config  # the model's own
+    data_config: Config
+
+    def ask(
+        self, blocks: Blocks, questions: Questions, item_features: Arrays | None = None
+    ) -> np.ndarray:
+        """`item_features` describe each impression's item, should the model's catalogue lack it."""
+        blocks = self._with_own_events(blocks)
+        impressions, config = blocks.impressions, self.config
+        start, end = self.known_events(blocks)
+        start = np.maximum(start, end - config.events_read)
+        of_user = _arrays(impressions, "user/", config.features_of("user"), "user", "time")
+        of_item = _arrays(impressions, "context/", config.features_of("context"), "item")
+        of_item |= item_features or {}
+        of_event = _arrays(blocks.events, "event/", config.event_fields, "event_time")
+        of_event["time"] = of_event.pop("event_time")
+
+        signature = "with_item_features" if item_features else "serving_default"
+        scores = np.empty(len(questions.moment), np.float32)
+        for asked in _requests(_first_of_moment(impressions)[questions.moment], end - start):
+            moment, candidates = questions.moment[asked[:, 0]], questions.candidate[asked]
+            lengths = end[moment] - start[moment]
+            events = np.maximum(end[moment, None] - 1 - np.arange(lengths.max()), 0)
+            request = {name: values[moment] for name, values in of_user.items()}
+            request |= {name: values[candidates] for name, values in of_item.items()}
+            request |= {f"history_{name}": values[events] for name, values in of_event.items()}
+            scores[asked] = self.model.run(signature, request | {"history_length": lengths})[
+                "score"
+            ]
+        return scores
+
+    def _with_own_events(self, blocks: Blocks) -> Blocks:
+        if reads_clicks_alone(self.config, self.data_config):
+            return replace(blocks, events=blocks.events.filter(pl.col("event/kind") == CLICK))
+        return blocks
+
+    def known_events(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        """Each impression's rows of events. None is one that the data holds to be unknown."""
+        block, time = (blocks.impressions[name].to_numpy() for name in ("block", "time"))
+        delay = max(self.config.data.history_delay, self.data_config.data.history_delay)
+        end = blocks.events_before(block, blocks.clock.cutoff(time, delay))
+        return blocks.events_before(block, np.zeros_like(time)), end
+
+
+def _arrays(table: pl.DataFrame, prefix: str, features: Iterable[str], *others: str) -> Arrays:
+    columns = {name: prefix + name for name in features} | {name: name for name in others}
+    return {name: as_input(table[column]) for name, column in columns.items()}
+
+
+def as_input(values: pl.Series) -> np.ndarray:
+    return (values.cast(pl.Binary) if values.dtype == pl.String else values).to_numpy()
+
+
+def _first_of_moment(impressions: pl.DataFrame) -> np.ndarray:
+    """For each impression, the first of those that share its block and its time."""
+    moments = impressions.select(pl.struct("block", "time").rle_id()).to_series().to_numpy()
+    return np.searchsorted(moments, moments)
+
+
+def _requests(moment: np.ndarray, history_length: np.ndarray) -> Iterator[np.ndarray]:
+    """Arranges the questions as [rows, candidates], with one moment to a row and no padding."""
+    questions = pl.DataFrame({"moment": moment, "length": history_length[moment]}).with_row_index()
+    part = pl.int_range(pl.len()).over("moment") // _MOST_CANDIDATES
+    rows = questions.group_by("length", "moment", part=part).agg("index")
+    rows = rows.with_columns(width=pl.col("index").list.len()).sort("length", "moment", "part")
+    for (width,), alike in rows.group_by("width"):
+        asked = alike["index"].explode().to_numpy().reshape(-1, width)
+        lengths = alike["length"].to_numpy()
+        shares = [lengths / _EVENTS_AT_ONCE, lengths * width / _PAIRS_AT_ONCE]
+        load = np.maximum(np.maximum(*shares), width / _CANDIDATES_AT_ONCE)
+        yield from np.split(asked, np.flatnonzero(np.diff(np.cumsum(load) // 1)) + 1)

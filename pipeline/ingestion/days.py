@@ -1,0 +1,71 @@
+"""The log day by day, in `data.time_zone`: what the data gate compares, and what it holds back."""
+
+from datetime import date, datetime, time, timedelta
+
+import polars as pl
+
+from pipeline.config.data import Data, Exclusion
+from pipeline.ingestion.reading.layout import ROW
+from pipeline.ingestion.reading.rows import FILE
+from pipeline.ingestion.splits import covers_its_day
+from pipeline.ingestion.summary import DaySummary
+from pipeline.ingestion.tally import Tally
+
+
+def day_of(moment: pl.Expr, zone: str) -> pl.Expr:
+    return moment.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone).dt.date()
+
+
+def tally_digests(rows: pl.DataFrame, zone: str, tally: Tally) -> None:
+    """A day's digest changes with any of its rows, but not with their order."""
+    content = pl.struct(sorted(set(rows.columns) - {FILE, ROW})).hash() % 2**24
+    digests = rows.group_by(key=day_of(pl.col("time"), zone)).agg(count=content.sum())
+    tally.frames["histogram", "digests"] = digests.cast({"count": pl.Int64})
+
+
+def unchanged_days(digests: dict[date, int], tally: Tally) -> list[date]:
+    now = dict(tally.histogram("digests").iter_rows())
+    return sorted(day for day, digest in digests.items() if now.get(day) == digest)
+
+
+def without_days(data: Data, days: list[date]) -> Data:
+    midnights = [datetime.combine(day, time()) for day in days]
+    periods = [Exclusion(start=start, end=start + timedelta(days=1)) for start in midnights]
+    return data.model_copy(update={"exclude": [*data.exclude, *periods]})
+
+
+def tally_days(impressions: pl.DataFrame, zone: str, tally: Tally) -> None:
+    shown, clicks = pl.col("shown"), pl.col("clicks")
+    by_user = impressions.group_by("user", key=day_of(pl.col("time"), zone)).agg(
+        shown=pl.len().cast(pl.Int64), clicks=pl.col("label").cast(pl.Int64).sum()
+    )
+    tally.frames["histogram", "days"] = by_user.group_by("key").agg(
+        shown.sum(),
+        clicks.sum(),
+        users=pl.len().cast(pl.Int64),
+        shown_squared=(shown * shown).sum(),
+        clicks_squared=(clicks * clicks).sum(),
+        products=(shown * clicks).sum(),
+    )
+
+
+def summarise_days(tally: Tally, zone: str) -> dict[date, DaySummary]:
+    rate = pl.col("clicks") / pl.col("shown")
+    scatter = pl.col("clicks_squared") - 2 * rate * pl.col("products")
+    scatter += rate**2 * pl.col("shown_squared")
+    days = tally.histogram("days").with_columns(error=scatter.clip(0).sqrt() / pl.col("shown"))
+    digests = dict(tally.histogram("digests").iter_rows())
+    partial = {days["key"][0]}
+    if not covers_its_day(tally.highest["all",], zone):
+        partial.add(days["key"][-1])
+    return {
+        day["key"]: DaySummary(
+            impressions=day["shown"],
+            clicks=day["clicks"],
+            users=day["users"],
+            click_rate_error=day["error"],
+            is_whole=day["key"] not in partial,
+            digest=digests.get(day["key"], 0),
+        )
+        for day in days.iter_rows(named=True)
+    }

@@ -1,0 +1,74 @@
+"""A sample with one record for each impression, for StatisticsGen.
+
+Its splits are the three of the data, and `days`, whose records also name their day. A missing
+value is absent, and a number is squashed as the model squashes it.
+"""
+
+from collections.abc import Iterator
+
+import polars as pl
+import pyarrow as pa
+
+from pipeline.config import Config
+from pipeline.ingestion.catalog import is_missing
+from pipeline.ingestion.days import day_of
+from pipeline.ingestion.reading.rows import column_of
+from pipeline.ingestion.splits import Boundaries, covers_its_day
+from pipeline.ingestion.tally import Tally, first_of_each_period
+from pipeline.ingestion.timing import DAY
+from pipeline.records import BLOCK_SPLITS, DAY_FIELD, DAYS
+
+_NEWEST_DAYS = 28
+
+
+def tally_flat_sample(
+    impressions: pl.DataFrame, boundaries: Boundaries, last_time: int, zone: str, tally: Tally
+) -> None:
+    """A last day that is not over stands for the last 24 hours, or its hours would differ."""
+    time = pl.col("time")
+    rows = impressions.select(
+        "item",
+        "time",
+        "label",
+        pl.col("^feature/.*$"),
+        draw=pl.struct("user", "item", "shown").hash(),
+    )
+    day, last_day = day_of(time, zone), day_of(pl.lit(last_time), zone)
+    periods = [(boundaries.holds(split), pl.lit(split)) for split in BLOCK_SPLITS]
+    periods.append((day > last_day - pl.duration(days=_NEWEST_DAYS), day))
+    if not covers_its_day(last_time, zone):
+        periods.append(((time > last_time - DAY) & (day < last_day), last_day))
+    parts = (rows.filter(kept).with_columns(period=name.cast(pl.String)) for kept, name in periods)
+    tally.frames["flat_sample",] = first_of_each_period(pl.concat(parts))
+
+
+def flat_records(
+    sample: pl.DataFrame, catalog: pl.DataFrame, config: Config
+) -> Iterator[tuple[str, pa.RecordBatch]]:
+    """Each split's name and records."""
+    of_items = [column_of(name) for name in config.features_of("item")]
+    rows = sample.drop(of_items, strict=False).join(catalog.select("item", *of_items), on="item")
+    fields = {name: _as_list(name, config) for name in config.features}
+    fields["label"] = pl.concat_list(pl.col("label").cast(pl.Int64))
+    rows = rows.sort("period", "draw")
+    for split in BLOCK_SPLITS:
+        yield split, _batch(rows.filter(period=split).select(**fields))
+    fields[DAY_FIELD] = pl.concat_list(pl.col("period").cast(pl.Binary))
+    yield DAYS, _batch(rows.filter(~pl.col("period").is_in(BLOCK_SPLITS)).select(**fields))
+
+
+def _as_list(name: str, config: Config) -> pl.Expr:
+    value, feature = pl.col(column_of(name)), config.features[name]
+    if feature.is_number:
+        values = pl.concat_list(value.sign() * value.abs().log1p())
+    else:
+        values = value.str.split(feature.separator) if feature.separator else pl.concat_list(value)
+        values = values.cast(pl.List(pl.Binary))
+    return pl.when(~is_missing(name, feature)).then(values)
+
+
+def _batch(records: pl.DataFrame) -> pa.RecordBatch:
+    oldest = pl.CompatLevel.oldest()
+    return pa.RecordBatch.from_pydict(
+        {c.name: c.rechunk().to_arrow(compat_level=oldest) for c in records}
+    )

@@ -1,0 +1,129 @@
+"""How a log records pages and clicks, as the gaps between each user's rows show."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from pipeline.config.data import Data
+from pipeline.config.values import MILLISECOND
+from pipeline.ingestion.tally import Tally
+from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
+
+# The upper ends of the bands in which gaps are counted. A last band takes all longer gaps.
+_BANDS = [n * SECOND for n in (1, 2, 5, 10, 30)] + [n * MINUTE for n in (1, 2, 5, 10, 30)]
+_BANDS += [HOUR, 6 * HOUR, DAY]
+_REACTION = SECOND  # no click reaches a ranker sooner
+_SLOWEST_PAGE = 10 * SECOND
+_MIN_ROWS, _MIN_SHARE = 10, 0.01  # of the clicks, for a habit
+_NEARLY_ALL, _MANY_TIMES = 0.85, 5
+
+
+class Habits(BaseModel):
+    """Each is the longest gap, in milliseconds, between two rows of one user that..."""
+
+    page_gap: int  # ...belong to one request
+    repeat_window: int  # ...are one impression, if they name one item
+    click_window: int  # ...are an impression and its click, if they name one item
+
+
+class _Pairs(NamedTuple):
+    """Pairs of neighbouring rows, by band of their gap. Names give the two labels in order."""
+
+    skip_skip: np.ndarray
+    skip_click: np.ndarray
+    click_skip: np.ndarray
+    click_click: np.ndarray
+
+
+def item_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows whose user has several of that item, with each such series together."""
+    repeated = rows.filter(pl.struct("user", "item").hash().is_duplicated())
+    return repeated.sort(pl.col("user").rle_id(), "item", maintain_order=True)
+
+
+def same_as_before(*columns: str) -> pl.Expr:
+    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in columns)
+
+
+def tally_habits(impressions: pl.DataFrame, tally: Tally) -> None:
+    """`impressions` are in order of user and time."""
+    rows = impressions.select("user", "item", "time", "label")
+    tally.count_values("labels", rows["label"].cast(pl.Int64))
+    tally.count_values("next_items", _pairs(rows, same_as_before("user") & ~same_as_before("item")))
+    tally.count_values("same_items", _pairs(item_repeats(rows), same_as_before("user", "item")))
+
+
+def _pairs(rows: pl.DataFrame, is_pair: pl.Expr) -> pl.Series:
+    """One number for each pair, from which `_counts` recovers its band and its labels."""
+    labels = 2 * pl.col("label").shift() + pl.col("label")
+    pairs = rows.select(gap=pl.col("time").diff(), labels=labels, is_pair=is_pair).filter("is_pair")
+    band = np.searchsorted(_BANDS, pairs["gap"].to_numpy())
+    return pl.Series(4 * band + pairs["labels"].to_numpy(), dtype=pl.Int64)
+
+
+def _counts(histogram: pl.DataFrame) -> _Pairs:
+    counts = np.bincount(histogram["key"], histogram["count"], 4 * (len(_BANDS) + 1))
+    return _Pairs(*counts.reshape(-1, 4)[:-1].T)
+
+
+def find_habits(tally: Tally, data: Data) -> Habits:
+    labels = dict(tally.histogram("labels").iter_rows())
+    skips, clicks = labels.get(0, 0), labels.get(1, 0)
+    if data.page_gap is None:
+        page_gap = _page_gap(_counts(tally.histogram("next_items")), skips + clicks)
+    else:
+        page_gap = data.page_gap // MILLISECOND
+    if not (skips and clicks):  # with no skips to compare, a repeat looks like any other row
+        return Habits(page_gap=page_gap, repeat_window=60 * page_gap, click_window=0)
+    repeats = _counts(tally.histogram("same_items"))
+    return Habits(
+        page_gap=page_gap,
+        repeat_window=max(page_gap, _resend_window(repeats, skips, clicks)),
+        click_window=_click_window(repeats, skips, clicks),
+    )
+
+
+def _page_gap(pairs: _Pairs, rows: int) -> int:
+    """Rows seconds apart are one page if a click on one all but rules out the next."""
+    after_skip = pairs.skip_skip + pairs.skip_click
+    after_click = pairs.click_skip + pairs.click_click
+    expected = after_click * pairs.skip_click / np.maximum(after_skip, 1)
+    common = (after_skip + after_click > rows / 10) & (expected > 3 * _MIN_ROWS)
+    exclusive = common & (pairs.click_click < expected / 2)
+    return max(_REACTION, _last_band(exclusive, _SLOWEST_PAGE))
+
+
+def _resend_window(pairs: _Pairs, skips: int, clicks: int) -> int:
+    """A click may be sent again, or be stamped before the row that shows its item."""
+    resent = _echoes(pairs.click_click, pairs.click_skip, skips, clicks)
+    overtaken = (pairs.click_skip >= _MIN_ROWS) & (pairs.click_click <= pairs.click_skip / 50)
+    overtaken &= pairs.click_skip / clicks > _MANY_TIMES * pairs.skip_skip / skips
+    overtaken &= np.array(_BANDS) <= MINUTE
+    overtaken &= pairs.click_skip[overtaken].sum() > clicks / 2
+    return _last_band(resent | overtaken, HOUR)
+
+
+def _click_window(pairs: _Pairs, skips: int, clicks: int) -> int:
+    """Some logs hold a row for each showing, and another for its click."""
+    if clicks < _MIN_ROWS:
+        return 0
+    unshown_clicks = 1 - (pairs.skip_click + pairs.click_click).sum() / clicks
+    shown_again = pairs.skip_skip + pairs.click_skip
+    first_skips = 1 - shown_again.sum() / skips
+    if first_skips * clicks >= 2 * _MIN_ROWS and unshown_clicks < first_skips / 20:
+        return DAY
+    return _last_band(_echoes(pairs.skip_click, shown_again, skips, clicks), DAY)
+
+
+def _echoes(then_click: np.ndarray, then_skip: np.ndarray, skips: int, clicks: int) -> np.ndarray:
+    """The bands in which the item's next row is too surely a click to be a new impression."""
+    echoes = (then_click >= _MIN_ROWS) & (then_click > _NEARLY_ALL * (then_click + then_skip))
+    echoes &= then_click / clicks > _MANY_TIMES * then_skip / skips
+    return echoes & (then_click[echoes].sum() >= _MIN_SHARE * clicks)
+
+
+def _last_band(chosen: np.ndarray, limit: int) -> int:
+    ends = [end for end, is_chosen in zip(_BANDS, chosen, strict=True) if is_chosen]
+    return max((end for end in ends if end <= limit), default=0)

@@ -1,0 +1,206 @@
+"""Reads the head of each file, to learn how to read it and to report mistakes at once."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import date
+
+import polars as pl
+
+from pipeline.config import Config
+from pipeline.errors import DataError
+from pipeline.ingestion.fingerprint import list_sources
+from pipeline.ingestion.reading.files import packaging
+from pipeline.ingestion.reading.formats import find_layout, read_head
+from pipeline.ingestion.reading.layout import Layout, missing_column
+from pipeline.ingestion.reading.numbers import decimal_mark
+from pipeline.ingestion.reading.rows import (
+    InputFile,
+    column_of,
+    number_columns,
+    type_rows,
+)
+from pipeline.ingestion.reading.times import TimeFormat, settle_format
+from pipeline.ingestion.set_aside import advice
+
+LOGS = ("impressions", "behaviors")
+_OPTIONAL_ROLES = ("request", "position", "baseline")
+_PARTITION_BYTES = 2**24
+_PACKED_RATIO = 4  # about how much smaller a compressed file is
+_SAMPLE_ROWS = 2000  # times taken from each file
+_HOPELESS_ROWS = 1000  # so many rows, all unreadable, are a wrong setting
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to read the data."""
+
+    config: Config
+    files: list[InputFile]
+    partitions: int
+    notes: list[str]
+    refused_days: dict[date, int]  # with their digests
+
+    @property
+    def features_from_events(self) -> list[str]:
+        """The item features that the catalogue takes, wholly or partly, from the behaviour log."""
+        read = {name for f in self.files if f.source == "behaviors" for name in f.layout.columns}
+        described = self.config.features_of("item") if self.config.data.events_have_item else {}
+        return [name for name in described if column_of(name) in read]
+
+
+def probe(config: Config) -> None:
+    """Raises DataError for any mistake that the heads of the files show."""
+    make_plan(config)
+
+
+def make_plan(
+    config: Config,
+    listed: dict[str, dict[str, int]] | None = None,
+    refused_days: dict[date, int] | None = None,
+) -> Plan:
+    """`listed` has the sizes of the files to read, if they are already settled."""
+    listed = listed or list_sources(config)
+    layouts: dict[str, list[Layout]] = {}
+    notes, log_bytes = [], 0
+    for name, source in config.data.sources.items():
+        sizes = listed[name]
+        wanted = [_role_spelling(config, name, role) for role in _roles(config, name)]
+        found = {path: find_layout(path, source, f"data.{name}", wanted) for path in sizes}
+        layouts[name] = [layout for layout in found.values() if layout]
+        if not layouts[name]:
+            raise DataError(f"data.{name}: {next(iter(sizes))} is empty. Export it again.")
+        notes += [f"{path} is empty." for path, layout in found.items() if not layout]
+        if name in LOGS:
+            log_bytes += sum(n * (_PACKED_RATIO if packaging(p) else 1) for p, n in sizes.items())
+        for role in _roles(config, name):
+            for layout in layouts[name]:
+                _locate_role(config, name, role, layout)
+    features = _place_features(config, layouts)
+    slices = _place_slices(config, layouts)
+    files: list[InputFile] = []
+    for name in layouts:
+        located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
+        located = [_with_slices(slices[name], each) for each in located]
+        files += _inspect(config, name, located, len(files))
+    return Plan(config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes, refused_days or {})
+
+
+def _roles(config: Config, source: str) -> list[str]:
+    data = config.data
+    return {
+        "impressions": ["user", "item", "time"]
+        + [role for role in ("label", *_OPTIONAL_ROLES) if getattr(data.columns, role)],
+        "behaviors": ["user", "time"]
+        + ["item"] * data.events_have_item
+        + ["kind"] * data.event_kinds,
+        "items": ["item"],
+        "users": ["user"],
+    }[source]
+
+
+def _role_spelling(config: Config, source: str, role: str) -> str:
+    return config.data.sources[source].columns.get(role) or getattr(config.data.columns, role)
+
+
+def _spelling(config: Config, source: str, name: str) -> str:
+    """What a source calls a feature."""
+    return config.data.sources[source].columns.get(name) or config.features[name].column or name
+
+
+def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
+    wanted = _role_spelling(config, source, role)
+    if found := layout.find(wanted):
+        return found
+    own = source != "impressions" or role in config.data.impressions.columns
+    raise missing_column(wanted, f"data.{source + '.' if own else ''}columns.{role}", [layout])
+
+
+def _locate_feature(config: Config, source: str, name: str, layout: Layout) -> str:
+    wanted = _spelling(config, source, name)
+    if found := layout.find(wanted):
+        return found
+    if layout.format == "json":  # a key may first appear past the head
+        return wanted
+    raise missing_column(wanted, f"features.{name}", [layout])
+
+
+def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
+    """The features that each source gives: a table's if it has the column, else the logs'."""
+
+    def holds(source: str, name: str) -> bool:
+        declined = config.data.sources[source].columns.get(name, "") is None
+        wanted = _spelling(config, source, name)
+        return not declined and any(layout.find(wanted) for layout in layouts[source])
+
+    placed: dict[str, list[str]] = {source: [] for source in layouts}
+    item_logs = LOGS if config.data.events_have_item else LOGS[:1]
+    places = {"item": ["items", *item_logs], "user": ["users", LOGS[0]], "context": [LOGS[0]]}
+    for name, feature in config.features.items():
+        sources = [source for source in places[feature.of] if source in layouts]
+        holders = [source for source in sources if holds(source, name)]
+        if not holders:
+            searched = [layouts[source][0] for source in sources]
+            raise missing_column(_spelling(config, sources[0], name), f"features.{name}", searched)
+        for source in holders if holders[0] in LOGS else holders[:1]:
+            placed[source].append(name)
+        if name in config.event_fields:
+            if not holds("behaviors", name):
+                setting = f"features.{name} describes events (unless it has `in_history: false`)"
+                wanted = _spelling(config, "behaviors", name)
+                raise missing_column(wanted, setting, layouts["behaviors"][:1])
+            placed["behaviors"].append(name)
+    return placed
+
+
+def _place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
+    placed: dict[str, list[str]] = {source: [] for source in layouts}
+    sources = [source for source in layouts if source != "behaviors"]
+    for name in config.slice_columns:
+        holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
+        if not holders:
+            raise missing_column(name, "gate.slices", [layouts[source][0] for source in sources])
+        placed[holders[0]].append(name)
+    return placed
+
+
+def _with_slices(names: list[str], layout: Layout) -> Layout:
+    columns = {}
+    for name in names:
+        if not (found := layout.find(name)) and layout.format != "json":
+            raise missing_column(name, "gate.slices", [layout])
+        columns[f"slice/{name}"] = found or name
+    return replace(layout, columns=layout.columns | columns)
+
+
+def _with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
+    columns = {role: _locate_role(config, source, role, layout) for role in _roles(config, source)}
+    if len(set(columns.values())) < len(columns):
+        raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
+    columns |= {column_of(n): _locate_feature(config, source, n, layout) for n in features}
+    separators = {column_of(n): s for n in features if (s := config.features[n].separator)}
+    return replace(layout, columns=columns, list_separators=separators)
+
+
+def _inspect(config: Config, name: str, layouts: list[Layout], first: int) -> list[InputFile]:
+    source = config.data.sources[name]
+    heads = [read_head(layout).head(_SAMPLE_ROWS) for layout in layouts]
+    if not any(map(len, heads)):
+        raise DataError(f"data.{name}: {layouts[0].path} has a header but no rows.")
+    times = TimeFormat(source.time_format or config.data.time_format, config.data.time_zone)
+    if texts := [head["time"] for head in heads if head.schema.get("time") == pl.String]:
+        setting = f"data.{name}.time_format" if source.time_format else "data.time_format"
+        times = settle_format(pl.concat(texts), times, source.path, setting)
+    files = []
+    for number, (layout, head) in enumerate(zip(layouts, heads, strict=True), first):
+        numbers = [head[column] for column in number_columns(config) if column in head.columns]
+        decimal = source.decimal or (decimal_mark(pl.concat(numbers)) if numbers else None)
+        files.append(InputFile(name, number, layout, times, decimal))
+        _, bad = type_rows(head, files[-1], config)
+        unreadable = bad.filter(pl.col("value") != "")
+        if len(unreadable) == len(head) >= _HOPELESS_ROWS:
+            _, row, reason, value = unreadable.row(0)
+            raise DataError(
+                f"{layout.path}: none of its first {len(head):,} rows can be read. "
+                f"Row {row}: {reason}, {value!r}.{advice(reason)}"
+            )
+    return files

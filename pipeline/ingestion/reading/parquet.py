@@ -1,0 +1,68 @@
+"""Parquet. Values become the text that a CSV export would hold; only times stay typed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+
+from pipeline.errors import DataError
+from pipeline.ingestion.reading.files import open_bytes
+from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout
+
+_BYTES_PER_ROW = 40
+
+
+@contextmanager
+def open_parquet(path: str) -> Iterator[pyarrow.parquet.ParquetFile]:
+    with open_bytes(path) as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(file)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(
+                f"{path} is a truncated or damaged Parquet file ({error}). Export it again."
+            ) from None
+
+
+def read_parquet(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
+    first_row = 1
+    names = sorted(set(layout.columns.values()))
+    with open_parquet(layout.path) as file:
+        batch_size = max(1, size // _BYTES_PER_ROW)
+        for batch in file.iter_batches(batch_size, columns=names, use_threads=False):
+            frame = pl.DataFrame(pa.Table.from_batches([batch]))
+            yield pl.DataFrame(
+                {ours: _column(frame[name], ours, layout) for ours, name in layout.columns.items()}
+            ).with_columns(
+                pl.int_range(first_row, first_row + len(frame)).alias(ROW),
+                pl.lit(None, pl.String).alias(MALFORMED),
+            )
+            first_row += len(frame)
+
+
+def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
+    if ours == "time" and values.dtype in (pl.Datetime, pl.Date):
+        return values
+    if ours in ("user", "item") and values.dtype.is_float():
+        exact = 2**24 if values.dtype == pl.Float32 else 2**53
+        if (values.fill_nan(None).abs() > exact).any():
+            raise DataError(
+                f"{layout.path}: the ids in {values.name!r} are floats, and have lost digits. "
+                "Export them as text or integers."
+            )
+    try:
+        if values.dtype == pl.List and ours in layout.list_separators:
+            while values.dtype.inner == pl.List:  # type: ignore[attr-defined]
+                values = values.list.eval(pl.element().explode())
+            return values.cast(pl.List(pl.String)).list.join(layout.list_separators[ours])
+        if values.dtype.is_float():
+            return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        if not values.dtype.is_nested():
+            return values.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        pass
+    raise DataError(
+        f"{layout.path}: {values.name!r} holds {values.dtype}, not text or numbers. "
+        "A list can be a feature with a `separator`; convert anything else."
+    )

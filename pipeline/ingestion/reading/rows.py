@@ -1,0 +1,109 @@
+"""Types a chunk of text, and separates its bad rows."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipeline.config import Config
+from pipeline.errors import DataError
+from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout
+from pipeline.ingestion.reading.numbers import (
+    ambiguous_numbers,
+    parse_labels,
+    parse_numbers,
+)
+from pipeline.ingestion.reading.times import TimeFormat, parse_times
+from pipeline.records import MAX_LIST_LENGTH
+
+MAX_FIELD_BYTES = 4096
+FILE = "file"  # the number of a row's file
+BAD_TIME, BAD_LABEL, BAD_ROW = "unreadable time", "unreadable label", "malformed row"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file, and all that is needed to read it."""
+
+    source: str  # impressions, behaviors, items or users
+    number: int
+    layout: Layout
+    times: TimeFormat
+    decimal: str | None
+
+
+def column_of(feature: str) -> str:
+    """A feature's column in frames, where it must not collide with ours."""
+    return f"feature/{feature}"
+
+
+def number_columns(config: Config) -> list[str]:
+    features = [name for name, feature in config.features.items() if feature.is_number]
+    return [*map(column_of, features), "baseline"]
+
+
+def type_rows(
+    chunk: pl.DataFrame, file: InputFile, config: Config
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The good rows, and the file, row, reason and value of the bad ones.
+
+    In good rows a missing category is empty and a missing number is NaN.
+    """
+    typed = {}
+    checks = [(chunk[MALFORMED].is_not_null(), BAD_ROW, chunk[MALFORMED])]
+    for name, spelling in file.layout.columns.items():
+        values = chunk[name]
+        if name in ("user", "item", "time", "label"):
+            checks.append((values.is_null(), f"no {name}", values))
+        if name == "time":
+            typed[name] = parse_times(values, file.times)
+            checks.append((typed[name].is_null(), BAD_TIME, values))
+        elif name == "label":
+            typed[name] = parse_labels(values, config.data.positive, file.decimal)
+            checks.append((typed[name].is_null(), BAD_LABEL, values))
+        elif name in number_columns(config):
+            _refuse_ambiguous(chunk, name, file)
+            typed[name] = parse_numbers(values, file.decimal).cast(pl.Float32)
+            checks.append((typed[name].is_null(), f"{spelling} is not a number", values))
+        else:
+            _check_limits(chunk, name, file.layout)
+            typed[name] = values.fill_null("")
+    if file.source == "impressions" and "label" not in typed:
+        typed["label"] = pl.repeat(1, len(chunk), dtype=pl.Int8, eager=True)
+    rows = pl.DataFrame(typed).with_columns(pl.lit(file.number, pl.Int32).alias(FILE), chunk[ROW])
+    bad, is_bad = [], pl.repeat(False, len(chunk), eager=True)
+    for failed, reason, values in checks:
+        first = failed & ~is_bad
+        bad.append(bad_rows(rows.select(FILE, ROW).filter(first), reason, values.filter(first)))
+        is_bad |= failed
+    return rows.filter(~is_bad), pl.concat(bad)
+
+
+def bad_rows(rows: pl.DataFrame, reason: str, values: pl.Series) -> pl.DataFrame:
+    return rows.select(FILE, ROW).with_columns(
+        reason=pl.lit(reason), value=values.cast(pl.String).fill_null("").str.head(200)
+    )
+
+
+def _refuse_ambiguous(chunk: pl.DataFrame, name: str, file: InputFile) -> None:
+    if file.decimal is None:
+        layout = file.layout
+        for value in ambiguous_numbers(chunk[name], trust_points=layout.separator != ";")[:1]:
+            row = chunk.filter(chunk[name] == value)[ROW][0]
+            raise DataError(
+                f"{layout.path}, row {row}: {layout.columns[name]} is {value!r}, which could hold "
+                f"decimals or thousands. Set {layout.key}.decimal to the decimal mark, '.' or ','."
+            )
+
+
+def _check_limits(chunk: pl.DataFrame, name: str, layout: Layout) -> None:
+    limits = [(chunk[name].str.len_bytes(), MAX_FIELD_BYTES, "bytes")]
+    if separator := layout.list_separators.get(name):
+        lengths = chunk[name].str.count_matches(separator, literal=True) + 1
+        limits.append((lengths, MAX_LIST_LENGTH, "values"))
+    for sizes, limit, unit in limits:
+        for index in (sizes > limit).arg_true()[:1]:
+            raise DataError(
+                f"{layout.path}, row {chunk[ROW][index]}: {layout.columns[name]} holds "
+                f"{sizes[index]:,} {unit}, and the limit is {limit:,}. "
+                "Shorten it, or leave the column out."
+            )

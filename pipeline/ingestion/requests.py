@@ -1,0 +1,83 @@
+"""From a log's rows to impressions, each with the request that it was ranked in.
+
+An impression has three times: `time`, when its request was made; `shown`, the stamp of its own
+row; and `clicked`, the stamp of the first row that reports its click.
+"""
+
+import polars as pl
+
+from pipeline.config.data import Data
+from pipeline.ingestion.habits import Habits, item_repeats, same_as_before
+from pipeline.ingestion.partitions import changes
+from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
+from pipeline.ingestion.tally import Tally
+from pipeline.ingestion.timing import DAY
+
+_LONGEST_PAGE = 60  # gaps; a robot that never pauses would otherwise make one request
+_LONGEST_REQUEST = DAY  # after this, its id is taken to be reused
+
+
+def as_requested(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.DataFrame:
+    """Both are in order of user and time. `request` becomes a number, counted for each user."""
+    rows = rows.with_columns(shown="time", clicked=pl.when(pl.col("label") == 1).then("time"))
+    named = data.columns.request is not None
+    if named:
+        rows = _with_named_requests(rows)
+    rows = _folded(rows.with_row_index(), habits, data, tally)
+    rows = _with_page_times(rows, habits.page_gap)
+    request = ["time"]
+    if named:
+        request.append("request")
+        earliest = pl.col("time").min().over("user", "request")
+        rows = rows.with_columns(
+            time=pl.when(pl.col("request").is_null()).then("time").otherwise(earliest)
+        )
+    rows = rows.sort(pl.col("user").rle_id(), *request, "index").drop("index")
+    number = changes(["user", *request]).cum_sum()
+    first = pl.when(changes(["user"])).then(number).forward_fill()
+    sizes = rows.select(number.rle().struct.field("len")).to_series()
+    tally.counts["requested",] += len(rows)
+    tally.counts["pages",] += int((sizes > 1).sum())
+    tally.counts["in_pages",] += int(sizes.filter(sizes > 1).sum())
+    return rows.with_columns(request=number - first)
+
+
+def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
+    """Tells the uses of one id apart. An empty id becomes null."""
+    use = (pl.col("time") - pl.col("time").min().over("user", "request")) // _LONGEST_REQUEST
+    request = pl.concat_str(use, "request", separator=" ")
+    return rows.with_columns(request=pl.when(pl.col("request") != "").then(request))
+
+
+def _folded(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.DataFrame:
+    """Makes one impression of the rows that report it. The first gives all but the label."""
+    gap, is_click = pl.col("time").diff(), pl.col("label") == 1
+    follows = (gap <= habits.repeat_window) | (is_click & (gap <= habits.click_window))
+    if data.columns.request:
+        follows |= (pl.col("request") == pl.col("request").shift()).fill_null(False)
+    repeats = item_repeats(rows).with_columns(follows=follows & same_as_before("user", "item"))
+    first = pl.when(~pl.col("follows")).then("index").forward_fill()
+    repeats = repeats.with_columns(first=first)
+    later = repeats.filter("follows")
+    if later.is_empty():
+        return rows
+    if data.repeats == "keep":
+        times = rows["time"].scatter(later["index"], rows["time"].gather(later["first"]))
+        return rows.with_columns(times).sort(pl.col("user").rle_id(), "time", "index")
+
+    outcomes = repeats.group_by("first").agg(pl.max("label"), pl.min("clicked"))
+    clicks = rows["label"].gather(outcomes["first"]) < outcomes["label"]
+    tally.set_aside("impressions", CLICK_ROW, int(clicks.sum()))
+    tally.set_aside("impressions", REPEAT, len(later) - int(clicks.sum()))
+    rows = rows.update(outcomes, left_on="index", right_on="first")
+    return rows.join(later, on="index", how="anti", maintain_order="left")
+
+
+def _with_page_times(rows: pl.DataFrame, page_gap: int) -> pl.DataFrame:
+    """Rows that follow each other within the gap all get the first one's time."""
+    time = pl.col("time")
+    pauses = changes(["user"]) | (time.diff() > page_gap)
+    elapsed = time - pl.when(pauses).then(time).forward_fill()
+    part = elapsed // max(_LONGEST_PAGE * page_gap, 1)
+    opens = pauses | (part != part.shift())
+    return rows.with_columns(time=pl.when(opens).then(time).forward_fill())

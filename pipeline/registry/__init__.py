@@ -1,0 +1,1 @@
+"""Versions, their records, and the lineage of runs."""

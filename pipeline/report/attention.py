@@ -1,0 +1,127 @@
+"""Picks a few test impressions, and asks the model's `explain` signature about them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from pipeline.config import Config
+from pipeline.evaluation.blocks import read_catalog, split_records
+from pipeline.records import TEST, Clock, block_fields
+from pipeline.report.contents import Attended, Candidate, Event, ExplainedHistory
+from serving.saved_model import LoadedModel
+
+Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
+_USERS = 3
+_ENOUGH_EVENTS = 10
+_BLOCKS_SEARCHED = 300
+_CATALOG_PAGES = 3  # some 6 MB; an item beyond them is shown by its id alone
+_LISTS = {
+    "bytes": ("bytes_list", object),
+    "int": ("int64_list", np.int64),
+    "float": ("float_list", np.float32),
+}
+
+
+def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> list[ExplainedHistory]:
+    with LoadedModel(model_dir) as model:
+        return explain_blocks(config, examples_dir, partial(model.run, "explain"))
+
+
+def explain_blocks(
+    config: Config, examples_dir: str, explain: Callable[[Arrays], Arrays]
+) -> list[ExplainedHistory]:
+    records = split_records(examples_dir, TEST)
+    blocks = (_parse(config, record) for record in islice(records, _BLOCKS_SEARCHED))
+    chosen = _choose(config, blocks)
+    details = _details(config, examples_dir, [block for block, _ in chosen])
+    return [
+        _history(config, block, shown, explain(_request(config, block, shown)), details)
+        for block, shown in chosen
+    ]
+
+
+def _parse(config: Config, record: bytes) -> Arrays:
+    features, block = tf.train.Example.FromString(record).features.feature, {}
+    for name, value_type in block_fields(config).items():
+        field, dtype = _LISTS[value_type]
+        block[name] = np.array(list(getattr(features[name], field).value), dtype)
+    return block
+
+
+def _choose(config: Config, blocks: Iterable[Arrays]) -> list[tuple[Arrays, list[int]]]:
+    """Each user's last click, and the skip nearest to it. Scores play no part in the choice."""
+    found = []
+    for block in blocks:
+        time, clicked = block["time"], block["label"] == 1
+        last = max(np.flatnonzero(clicked), default=len(time) - 1)
+        others = np.flatnonzero((clicked != clicked[last]) & (block["item"] != block["item"][last]))
+        shown = [last, *sorted(others, key=lambda other: abs(time[other] - time[last]))[:1]]
+        cutoff = Clock(*block["clock"]).cutoff(time[last], config.data.history_delay)
+        if events := int(np.sum(block["event_time"] < cutoff)):
+            found.append(((len(shown), min(events, _ENOUGH_EVENTS)), block, shown))
+    by_user: dict[bytes, tuple[Arrays, list[int]]] = {}
+    for _, block, shown in sorted(found, key=lambda each: each[0], reverse=True):
+        by_user.setdefault(block["user"][0], (block, shown))
+    return list(by_user.values())[:_USERS]
+
+
+def _request(config: Config, block: Arrays, shown: list[int]) -> Arrays:
+    """All of the block's events go in: the model makes its own history cut."""
+    return {
+        "user": block["user"],
+        "time": block["time"][shown[:1]],
+        "item": block["item"][None, shown],
+        "history_time": block["event_time"][None],
+        "history_length": np.array([len(block["event_time"])], np.int64),
+        **{f"history_{name}": block[f"event/{name}"][None] for name in config.event_fields},
+        **{name: block[f"user/{name}"] for name in config.features_of("user")},
+        **{name: block[f"context/{name}"][None, shown] for name in config.features_of("context")},
+    }
+
+
+def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[str, str]:
+    """The first history feature of these blocks' items, which says more than an id does."""
+    features = [f"catalog/{name}" for name in config.history_features if name != "item"][:1]
+    lists = [block.get(name, ()) for block in blocks for name in ("item", "event/item")]
+    wanted = [item.decode() for items in lists for item in items]
+    if not (features and wanted):
+        return {}
+    catalog = read_catalog(examples_dir, _CATALOG_PAGES).select("item", *features)
+    return dict(catalog.filter(pl.col("item").is_in(wanted)).iter_rows())
+
+
+def _history(
+    config: Config, block: Arrays, shown: list[int], outputs: Arrays, details: dict[str, str]
+) -> ExplainedHistory:
+    def event(index: int) -> Event:
+        fields = {name: block[f"event/{name}"][index].decode() for name in config.event_fields}
+        kind = fields.pop("kind", "")
+        detail = details.get(fields["item"], "") if "item" in fields else ""
+        return Event(name=" · ".join(fields.values()), detail=detail, kind=kind)
+
+    time, groups = block["time"][shown[0]], outputs["history_group"][0]
+    evolved = outputs.get("evolved_attention")
+    attended = []
+    # Events are oldest first, and those that the model did not use are in group -1.
+    for group in dict.fromkeys(groups[groups >= 0][::-1]):
+        members = np.flatnonzero(groups == group)
+        attended.append(
+            Attended(
+                age=time - block["event_time"][members[-1]],
+                events=[event(index) for index in members],
+                weights=outputs["attention"][0, :, group].tolist(),
+                evolved_weights=[] if evolved is None else evolved[0, :, group].tolist(),
+            )
+        )
+    items = [item.decode() for item in block["item"][shown]]
+    candidates = [
+        Candidate(item=item, detail=details.get(item, ""), clicked=bool(label), score=score)
+        for item, label, score in zip(
+            items, block["label"][shown], outputs["score"][0], strict=True
+        )
+    ]
+    return ExplainedHistory(candidates=candidates, attended=attended)

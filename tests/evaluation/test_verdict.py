@@ -1,0 +1,116 @@
+"""The model gate's rules, on invented figures."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+from pipeline.config.operations import Gate
+from pipeline.evaluation.baselines import BaselineCalibration
+from pipeline.evaluation.results import OVERALL, UNSEEN, Baseline, Change, Slice
+from pipeline.evaluation.verdict import Live, verdict
+from tests.report.made_up import metrics
+
+LIVE = Live(3)
+SAME = {"gauc": 0, "same_moment_gauc": 0, "logloss": 0, "calibration_error": 0}
+AT_ONE_MOMENT = {"same_moment_gauc": 0.6, "same_moment_error": 0.01, "same_moment_users": 100}
+
+
+def changes(error=0.001, **values):
+    return {name: Change(value=v, error=error) for name, v in values.items() if v is not None}
+
+
+def baseline(figures=None, **values):
+    return Baseline(**dict(figures or metrics()), changes=changes(**values))
+
+
+def judge(live=LIVE, test=None, baselines=(), compared=True, gate=(), **from_live):
+    test = test or metrics()
+    baselines = {"item click rate": baseline(gauc=0.05, logloss=-0.02)} | dict(baselines)
+    slices = [Slice(name="all", value="all", candidate=test, baselines=baselines)]
+    if compared:
+        paired = {"live": metrics(), "changes": changes(**SAME | from_live)}
+        slices.append(Slice(name=UNSEEN[0], value=UNSEEN[1], candidate=test, **paired))
+    assert (slices[0].name, slices[0].value) == OVERALL
+    return verdict(slices, live, Gate(**dict(gate)))
+
+
+ACCEPT = {"accept_changes": True}
+WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
+
+
+@pytest.mark.parametrize(
+    ("case", "blessed", "reason"),
+    [
+        (
+            {"live": None},
+            True,
+            "no model is live. Against the item click rate: GAUC +0.0500 ± 0.0020",
+        ),
+        ({"test": metrics(0.529), "gate": ACCEPT}, False, "must exceed 0.5300"),
+        ({"test": metrics(None)}, False, "GAUC is undefined"),
+        ({"test": metrics(0.504, **AT_ONE_MOMENT)}, True, "near chance, but same-moment GAUC"),
+        ({"test": metrics(0.504, **AT_ONE_MOMENT), "logloss": 0.01}, False, "log loss +0.0100"),
+        ({"live": None, "baselines": WORSE_THAN_THE_RATE}, False, "worse than the item click"),
+        (
+            {"test": metrics(calibration=0.13), "baselines": WORSE_THAN_THE_RATE},
+            False,
+            "Its calibration is 0.13. Check the validation split's click rate",
+        ),
+        ({"same_moment_gauc": -0.0059}, True, "same-moment GAUC -0.0059 ± 0.0020"),
+        ({"same_moment_gauc": -0.0061, "gate": ACCEPT}, False, "worse than live version 3: same-"),
+        ({"logloss": 0.0059}, True, "holds against live version 3"),
+        ({"logloss": 0.0061}, False, "log loss +0.0061 ± 0.0020, where the tolerance is 0.0050"),
+        ({"calibration_error": 0.1}, False, "Check the validation split's click rate"),
+        ({"gauc": -0.027, "logloss": -0.005}, True, "The fall in GAUC is excused"),
+        ({"gauc": -0.027, "same_moment_gauc": None}, False, "version 3: GAUC -0.0270"),
+        ({"compared": False}, False, "trained on the test period"),
+        ({"compared": False, "live": Live(3, "it needs page")}, False, "it needs page. To replace"),
+        ({"compared": False, "gate": ACCEPT}, True, "The change was accepted"),
+        ({"live": Live(3, doubt="it holds x")}, True, "holds against live version 3"),
+        ({"live": Live(3, doubt="it holds x"), "logloss": 0.1}, False, "compared: it holds x"),
+        ({"live": Live(3, doubt="x"), "logloss": 0.1, "gate": ACCEPT}, True, "was accepted"),
+    ],
+    ids=range(20),
+)
+def test_the_verdict(case, blessed, reason):
+    judged = judge(**case)
+    assert judged.blessed == blessed
+    assert reason in judged.reason
+
+
+def test_small_losses_do_not_add_up_and_gains_pay_them_back():
+    first = judge(same_moment_gauc=-0.0049)
+    again = judge(Live(4, losses=first.losses), same_moment_gauc=-0.0049)
+    assert (first.blessed, again.blessed) == (True, False)
+    assert "same-moment GAUC has lost 0.0098 over several versions" in again.reason
+    regained = judge(Live(4, losses=first.losses), same_moment_gauc=0.005)
+    assert judge(Live(5, losses=regained.losses), same_moment_gauc=-0.0049).blessed
+
+
+@pytest.mark.parametrize(
+    ("theirs", "blessed", "reason"),
+    [
+        (baseline(gauc=-0.02, logloss=0.0), False, "clearly worse than the baseline: GAUC -0.0200"),
+        (baseline(gauc=-0.001, logloss=0.001), True, "Against the baseline: GAUC -0.0010"),
+        (
+            baseline(metrics(same_position_gauc=0.6), gauc=-0.2, same_position_gauc=0.01),
+            True,
+            "Against the baseline: GAUC at equal positions +0.0100",
+        ),
+    ],
+)
+def test_the_users_own_model_gates_only_when_asked_to(theirs, blessed, reason):
+    judged = judge(baselines={"baseline": theirs}, gate={"beat_baseline": True})
+    assert (judged.blessed, reason in judged.reason) == (blessed, True)
+    assert judge(baselines={"baseline": theirs}).blessed
+
+
+@pytest.mark.parametrize("scale", [expit, np.exp, lambda logit: 5000 - 300 * logit])
+def test_a_baseline_on_any_scale_is_calibrated(scale):
+    random = np.random.default_rng(0)
+    logit = random.normal(-1, 1.5, 20_000)
+    label, score = random.random(len(logit)) < expit(logit), scale(logit)
+    score[0] = np.nan
+    found = BaselineCalibration.fitted(score[:10_000], label[:10_000]).probability(score)
+    assert log_loss(label, found) == pytest.approx(log_loss(label, expit(logit)), abs=0.001)
