@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 
 import numpy as np
@@ -27,6 +28,7 @@ _SMALLEST_GAIN = 3e-4  # that is worth another epoch
 _AVERAGED_SHARE, _AVERAGED_STEPS = 1 / 3, 50  # of an epoch, and at least
 _CATEGORY_DROPOUT = 0.1  # of the id dropout: enough to train their unknown rows
 _BATCH_WORTH_COMPILING = 1000
+_PROGRESS_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,19 @@ def epochs(
         if epoch > 1:
             for table in learner.tables.values():
                 table.fade(settings.id_memory)
-        loss = statistics.fmean(islice(losses, steps))
+        loss = statistics.fmean(_with_progress(islice(losses, steps), epoch, steps))
         yield validator.check(epoch, time.perf_counter() - started, loss)
+
+
+def _with_progress(losses: Iterator[float], epoch: int, steps: int) -> Iterator[float]:
+    """The time left goes by the pace since the last line, as the first steps also compile."""
+    said_at, said_step = time.perf_counter(), 0
+    for step, loss in enumerate(losses, 1):
+        if (seconds := time.perf_counter() - said_at) >= _PROGRESS_SECONDS:
+            left = timedelta(seconds=round(seconds / (step - said_step) * (steps - step)))
+            log.info("  epoch %d: %d%%, and about %s to go", epoch, 100 * step // steps, left)
+            said_at, said_step = said_at + seconds, step
+        yield loss
 
 
 @keeping_all_freed_memory()

@@ -152,6 +152,9 @@ def test_a_refused_day_is_left_out_until_it_is_mended_or_accepted(accepted, tmp_
     assert gate(broken, gate={"accept_changes": True}).held_back == []
     with pytest.raises(GateRefusal):  # as no version has been pushed with it
         gate(broken)
+    assert gate(broken, gate={"max_click_rate_change": 9}).held_back == []
+    with pytest.raises(GateRefusal):
+        gate(broken)
     assert gate(LOG).held_back == []
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from pipeline.evaluation.blocks import read_split
 from pipeline.records import TRAIN, content_key
+from pipeline.trainer import fit as fitting
 from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.embeddings import Table
@@ -208,6 +210,14 @@ def test_it_trains(bench, config, settings):
     steps = training_steps(config, bench.data, new_learner(config, bench.data), schedule, 1)
     losses = [next(steps) for _ in range(40)]
     assert np.mean(losses[-10:]) < losses[0] - 0.1
+
+
+def test_a_long_epoch_tells_how_long_it_has_to_go(monkeypatch):
+    clock, lines = iter(range(0, 1000, 8)), []
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    monkeypatch.setattr(fitting.log, "info", lambda text, *values: lines.append(text % values))
+    assert list(fitting._with_progress(iter(range(5)), 2, 30)) == [0, 1, 2, 3, 4]
+    assert lines == ["  epoch 2: 10%, and about 0:03:36 to go"]
 
 
 def test_one_seed_gives_one_model(trained, bench):

@@ -7,7 +7,12 @@ from pipeline.config import Config
 from pipeline.errors import GateRefusal
 from pipeline.evaluation.data_gate.drift import Finding
 from pipeline.evaluation.data_gate.fitness import require_fitness
-from pipeline.evaluation.data_gate.refused_days import RefusedDay, record_refused_days, refused_days
+from pipeline.evaluation.data_gate.refused_days import (
+    RefusedDay,
+    record_refused_days,
+    refused_days,
+    rules,
+)
 from pipeline.ingestion.summary import Summary
 
 log = logging.getLogger(__name__)
@@ -24,7 +29,7 @@ def decide(config: Config, data: Summary, findings: list[Finding]) -> None:
         findings = []
     held = {day: why for day, why in refused_days(config).items() if day in data.held_back}
     of_leaks = [Finding(leak.message, day) for leak in data.leaks for day in leak.days]
-    record_refused_days(config, held | _by_day(data, [*findings, *of_leaks]))
+    record_refused_days(config, held | _by_day(config, data, [*findings, *of_leaks]))
 
     changes = [finding.message for finding in findings]
     # With nothing newer than a refused day, a run would only train on old data again.
@@ -38,10 +43,10 @@ def decide(config: Config, data: Summary, findings: list[Finding]) -> None:
         raise GateRefusal("\n".join(["The data has changed too much.", *changes, *advice, _ACCEPT]))
 
 
-def _by_day(data: Summary, findings: list[Finding]) -> dict[date, RefusedDay]:
+def _by_day(config: Config, data: Summary, findings: list[Finding]) -> dict[date, RefusedDay]:
     days: dict[date, RefusedDay] = {}
     for message, day in findings:
         if day:
-            refused = days.setdefault(day, RefusedDay(digest=data.days[day].digest, reasons=[]))
-            refused.reasons.append(message)
+            refused = RefusedDay(digest=data.days[day].digest, rules=rules(config), reasons=[])
+            days.setdefault(day, refused).reasons.append(message)
     return days

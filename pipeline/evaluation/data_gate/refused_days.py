@@ -6,11 +6,13 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from pipeline.config import Config
+from pipeline.fingerprints import digest
 from pipeline.storage import replace_file
 
 
 class RefusedDay(BaseModel):
     digest: int
+    rules: str  # under others, it is judged again
     reasons: list[str]
 
 
@@ -19,7 +21,14 @@ _DAYS = TypeAdapter(dict[date, RefusedDay])
 
 def refused_days(config: Config) -> dict[date, RefusedDay]:
     file = _file(config)
-    return _DAYS.validate_json(file.read_bytes()) if file.exists() else {}
+    days = _DAYS.validate_json(file.read_bytes()) if file.exists() else {}
+    return {day: refused for day, refused in days.items() if refused.rules == rules(config)}
+
+
+def rules(config: Config) -> str:
+    limits = {"max_volume_change", "max_click_rate_change", "max_share_change"}
+    vouched = sorted(name for name, feature in config.features.items() if feature.known_in_advance)
+    return digest(config.gate.model_dump(include=limits), vouched)
 
 
 def days_to_hold_back(config: Config) -> dict[date, int]:
