@@ -91,7 +91,7 @@ def race(setup: Setup) -> None:
 @keeping_all_freed_memory()
 def _seconds_to(gauc: float, bench: Bench, config: Config) -> str:
     started = time.perf_counter()
-    for check, _ in epochs(config, bench.data, new_learner(config, bench.data)):
+    for check, *_ in epochs(config, bench.data, new_learner(config, bench.data)):
         if (check.gauc or 0) >= gauc:
             return f"{time.perf_counter() - started:.0f}"
     return "not reached"

@@ -23,7 +23,7 @@ class Check(BaseModel):
 
     @property
     def merit(self) -> float:
-        """What early stopping and tuning maximise. The gate excuses a fall in neither part."""
+        """What tuning maximises. The gate excuses a fall in neither part."""
         return (self.same_moment_gauc or self.gauc or self.auc) - self.logloss
 
     def __str__(self) -> str:

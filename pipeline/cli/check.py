@@ -57,7 +57,8 @@ def _print_summary(summary: "Summary") -> None:
 
 def _print_habits(summary: "Summary", data: Data) -> None:
     assert summary.habits
-    page_gap, repeat_window, click_window = map(spell_duration, dict(summary.habits).values())
+    habits = summary.habits
+    page_gap, repeat_window = map(spell_duration, (habits.page_gap, habits.repeat_window))
     rule = f"a user's rows at most {page_gap} apart"
     if data.columns.request:
         rule = f"rows with one {data.columns.request}, and {rule}"
@@ -68,14 +69,20 @@ def _print_habits(summary: "Summary", data: Data) -> None:
             f"or {summary.in_pages / summary.pages:.1f} each."
         )
     lines.append(f"A user's rows of one item at most {repeat_window} apart are one impression.")
-    if summary.habits.click_window:
-        lines.append(f"A click row belongs to the item's latest row, up to {click_window} earlier.")
+    if habits.click_window:
+        window = spell_duration(habits.click_window)
+        lines.append(f"A click row belongs to the item's latest row, up to {window} earlier.")
+    if habits.late_click_window:
+        window = spell_duration(habits.late_click_window)
+        lines.append(f"Clicked rows are stamped late: each joins a request up to {window} earlier.")
     delay = data.history_delay // MILLISECOND
     if data.behaviors:
         wait = spell_duration(max(delay, summary.clock_step))
         lines.append(f"A click counts as known {wait} after its time in the behaviour log.")
     else:
-        wait = spell_duration(max(delay, summary.habits.page_gap, 1))
-        start = "its own row" if summary.habits.click_window else "its impression"
+        wait = spell_duration(max(delay, habits.page_gap, 1))
+        start = (
+            "its own row" if habits.click_window or habits.late_click_window else "its impression"
+        )
         lines.append(f"A click counts as known {wait} after {start}, and never within its request.")
     result_console.print("", *lines, sep="\n")

@@ -143,10 +143,19 @@ class UserSums:
         return Estimate.ratio(self["ndcg"], self["ndcg_requests"])
 
     @property
+    def ranking(self) -> Estimate:
+        return self.gauc if math.isnan(self.same_moment_gauc.value) else self.same_moment_gauc
+
+    @property
     def merit(self) -> Estimate:
-        """What picks the best of several models: the two figures that the gate never excuses."""
-        ranking = self.gauc if math.isnan(self.same_moment_gauc.value) else self.same_moment_gauc
-        return ranking.minus(self.logloss)
+        """The two figures in which the gate excuses no fall."""
+        return self.ranking.minus(self.logloss)
+
+    def lead_over(self, other: "UserSums") -> float:
+        """In merit. The noisier ranking counts only for what lies beyond its standard error."""
+        gain = self.ranking.minus(other.ranking)
+        clear = np.nan_to_num(np.sign(gain.value) * max(abs(gain.value) - gain.error, 0))
+        return float(clear) + other.logloss.value - self.logloss.value
 
     @property
     def aucs(self) -> np.ndarray:

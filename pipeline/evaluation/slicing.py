@@ -62,7 +62,7 @@ def slices(
     for name, slice_of in groups.items():
         rows = column_values(table.with_row_index(), config, name)
         rows = rows.with_columns(pl.col("value").replace_strict(slice_of, default="(other)"))
-        labelled[name] = rows.unique(["index", "value"])
+        labelled[f"{name} (column)" if name in labelled else name] = rows.unique(["index", "value"])
     for name, rows in labelled.items():
         for (value,), group in rows.group_by("value"):
             yield (name, value), group

@@ -20,6 +20,7 @@ from pipeline.evaluation.results import (
 
 _ABOVE_CHANCE = 3  # standard errors: random scores pass about once in a thousand runs
 _CLEARLY = 2  # standard errors
+_NEARLY_PERFECT = 0.95
 _MIN_USERS = 30  # for a standard error alone to show that a model beats chance
 _LOWER_IS_BETTER = ("logloss", "calibration_error")
 _NEVER_EXCUSED = ("logloss", "same_moment_gauc")
@@ -56,6 +57,13 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
     if unseen is None or unseen.live is None or "logloss" not in unseen.changes:
         cause = live.obstacle or "it was trained on the test period"
         return _not_comparable(test, live, cause, gate)
+    if _is_too_good(unseen.candidate, unseen.live) and not gate.accept_changes:
+        return Verdict(
+            False,
+            f"Test GAUC {test.gauc:.4f} is too good to be true beside live version {live.number}'s "
+            f"{unseen.live.gauc:.4f}. Look for an input that has begun to hold the label. If the "
+            "gain is real, run with --accept-changes.",
+        )
     falls = {name: _fall(name, change) for name, change in unseen.changes.items()}
     losses = _added_up(falls, live.losses)
     problems = list(_against_live(unseen.changes, unseen.live, losses, gate))
@@ -116,6 +124,13 @@ def _on_its_own(test: Metrics, baselines: dict[str, Baseline], gate: Gate) -> It
                     f"The candidate is clearly worse than the baseline: {_listed(changes, name)}. "
                     "Give it the features that your present model has, or unset gate.beat_baseline."
                 )
+
+
+def _is_too_good(ours: Metrics, theirs: Metrics) -> bool:
+    """Next to perfect, with a fifth of the misordered pairs that the live model has."""
+    if ours.gauc is None or theirs.gauc is None:
+        return False
+    return ours.gauc > _NEARLY_PERFECT and 1 - ours.gauc < (1 - theirs.gauc) / 5
 
 
 def _chance(test: Metrics) -> float:

@@ -138,7 +138,7 @@ def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan
         in_pages=counts["in_pages",],
         same_moment="by request" if overview.by_request else "looking ahead",
         features_from_events=plan.features_from_events,
-        leaks=list(find_leaks(tally.frames["sample",], catalog, overview.boundaries, config)),
+        leaks=list(find_leaks(tally.frames["sample",], catalog, overview.boundaries, plan)),
     )
 
 

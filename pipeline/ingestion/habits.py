@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND
+from pipeline.ingestion.set_aside import REPEAT
 from pipeline.ingestion.tally import Tally
 from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
 
@@ -17,15 +18,17 @@ _BANDS += [HOUR, 6 * HOUR, DAY]
 _REACTION = SECOND  # no click reaches a ranker sooner
 _SLOWEST_PAGE = 10 * SECOND
 _MIN_ROWS, _MIN_SHARE = 10, 0.01  # of the clicks, for a habit
-_NEARLY_ALL, _MANY_TIMES = 0.85, 5
+_NEARLY_ALL, _MANY_TIMES, _SEVERAL_TIMES = 0.85, 5, 3
 
 
 class Habits(BaseModel):
-    """Each is the longest gap, in milliseconds, between two rows of one user that..."""
+    """Each number is the longest gap, in milliseconds, between two rows of one user that..."""
 
     page_gap: int  # ...belong to one request
     repeat_window: int  # ...are one impression, if they name one item
-    click_window: int  # ...are an impression and its click, if they name one item
+    click_window: int = 0  # ...are an impression and its click, if they name one item
+    late_click_window: int = 0  # ...belong to one request, if the later is a click
+    ties_are_apart: bool = False  # times are so coarse that a skip and a click may share one
 
 
 class _Pairs(NamedTuple):
@@ -50,6 +53,8 @@ def same_as_before(*columns: str) -> pl.Expr:
 def tally_habits(impressions: pl.DataFrame, tally: Tally) -> None:
     """`impressions` are in order of user and time."""
     rows = impressions.select("user", "item", "time", "label")
+    tally.counts["exact_repeats",] += tally.reasons("impressions").get(REPEAT, 0)
+    tally.counts["on_the_minute",] += int((rows["time"] % MINUTE == 0).sum())
     tally.count_values("labels", rows["label"].cast(pl.Int64))
     tally.count_values("next_items", _pairs(rows, same_as_before("user") & ~same_as_before("item")))
     tally.count_values("same_items", _pairs(item_repeats(rows), same_as_before("user", "item")))
@@ -71,17 +76,23 @@ def _counts(histogram: pl.DataFrame) -> _Pairs:
 def find_habits(tally: Tally, data: Data) -> Habits:
     labels = dict(tally.histogram("labels").iter_rows())
     skips, clicks = labels.get(0, 0), labels.get(1, 0)
+    neighbours, repeats = (_counts(tally.histogram(name)) for name in ("next_items", "same_items"))
     if data.page_gap is None:
-        page_gap = _page_gap(_counts(tally.histogram("next_items")), skips + clicks)
+        page_gap = _page_gap(neighbours, skips + clicks)
     else:
         page_gap = data.page_gap // MILLISECOND
     if not (skips and clicks):  # with no skips to compare, a repeat looks like any other row
-        return Habits(page_gap=page_gap, repeat_window=60 * page_gap, click_window=0)
-    repeats = _counts(tally.histogram("same_items"))
+        return Habits(page_gap=page_gap, repeat_window=60 * page_gap)
+    is_coarse = tally.counts["on_the_minute",] > _NEARLY_ALL * (skips + clicks)
+    # Equal rows were dropped before the count. They show how often showings share a time.
+    equal_rows = tally.counts["exact_repeats",] * is_coarse
+    late_clicks = _echoes(neighbours.skip_click, neighbours.skip_skip, skips, clicks)
     return Habits(
         page_gap=page_gap,
         repeat_window=max(page_gap, _resend_window(repeats, skips, clicks)),
-        click_window=_click_window(repeats, skips, clicks),
+        click_window=_click_window(repeats, equal_rows, skips, clicks),
+        late_click_window=_last_band(late_clicks, HOUR) if page_gap else 0,
+        ties_are_apart=bool(equal_rows > repeats.skip_click[0] / 2),
     )
 
 
@@ -98,6 +109,10 @@ def _page_gap(pairs: _Pairs, rows: int) -> int:
 def _resend_window(pairs: _Pairs, skips: int, clicks: int) -> int:
     """A click may be sent again, or be stamped before the row that shows its item."""
     resent = _echoes(pairs.click_click, pairs.click_skip, skips, clicks)
+    # No ranker answers a click within a minute by showing that very item again.
+    after_skips = (pairs.skip_skip + pairs.skip_click) / skips
+    prompt = pairs.click_click / clicks > np.maximum(_SEVERAL_TIMES * after_skips, _MIN_SHARE)
+    resent |= prompt & (pairs.click_click >= _MIN_ROWS) & (np.array(_BANDS) <= MINUTE)
     overtaken = (pairs.click_skip >= _MIN_ROWS) & (pairs.click_click <= pairs.click_skip / 50)
     overtaken &= pairs.click_skip / clicks > _MANY_TIMES * pairs.skip_skip / skips
     overtaken &= np.array(_BANDS) <= MINUTE
@@ -105,7 +120,7 @@ def _resend_window(pairs: _Pairs, skips: int, clicks: int) -> int:
     return _last_band(resent | overtaken, HOUR)
 
 
-def _click_window(pairs: _Pairs, skips: int, clicks: int) -> int:
+def _click_window(pairs: _Pairs, equal_rows: int, skips: int, clicks: int) -> int:
     """Some logs hold a row for each showing, and another for its click."""
     if clicks < _MIN_ROWS:
         return 0
@@ -114,6 +129,7 @@ def _click_window(pairs: _Pairs, skips: int, clicks: int) -> int:
     first_skips = 1 - shown_again.sum() / skips
     if first_skips * clicks >= 2 * _MIN_ROWS and unshown_clicks < first_skips / 20:
         return DAY
+    shown_again[0] += equal_rows
     return _last_band(_echoes(pairs.skip_click, shown_again, skips, clicks), DAY)
 
 

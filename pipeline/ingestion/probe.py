@@ -7,11 +7,11 @@ from datetime import date
 import polars as pl
 
 from pipeline.config import Config
-from pipeline.errors import DataError
+from pipeline.errors import ConfigError, DataError
 from pipeline.ingestion.fingerprint import list_sources
 from pipeline.ingestion.reading.files import packaging
 from pipeline.ingestion.reading.formats import find_layout, read_head
-from pipeline.ingestion.reading.layout import Layout, missing_column
+from pipeline.ingestion.reading.layout import Layout, missing_column, plain
 from pipeline.ingestion.reading.numbers import decimal_mark
 from pipeline.ingestion.reading.rows import (
     InputFile,
@@ -40,12 +40,16 @@ class Plan:
     notes: list[str]
     refused_days: dict[date, int]  # with their digests
 
+    def features_from(self, source: str) -> list[str]:
+        read = {
+            name for file in self.files if file.source == source for name in file.layout.columns
+        }
+        return [name for name in self.config.features if column_of(name) in read]
+
     @property
     def features_from_events(self) -> list[str]:
         """The item features that the catalogue takes, wholly or partly, from the behaviour log."""
-        read = {name for f in self.files if f.source == "behaviors" for name in f.layout.columns}
-        described = self.config.features_of("item") if self.config.data.events_have_item else {}
-        return [name for name in described if column_of(name) in read]
+        return self.features_from("behaviors") if self.config.data.events_have_item else []
 
 
 def probe(config: Config) -> None:
@@ -159,6 +163,8 @@ def _place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str,
         holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
         if not holders:
             raise missing_column(name, "gate.slices", [layouts[source][0] for source in sources])
+        if plain(name) == plain(_role_spelling(config, holders[0], "user")):
+            raise ConfigError(f"gate.slices: {name!r} is the user's id, which no report shows.")
         placed[holders[0]].append(name)
     return placed
 

@@ -24,7 +24,7 @@ def as_requested(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -
     if named:
         rows = _with_named_requests(rows)
     rows = _folded(rows.with_row_index(), habits, data, tally)
-    rows = _with_page_times(rows, habits.page_gap)
+    rows = _with_page_times(rows, habits)
     request = ["time"]
     if named:
         request.append("request")
@@ -52,7 +52,9 @@ def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
 def _folded(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.DataFrame:
     """Makes one impression of the rows that report it. The first gives all but the label."""
     gap, is_click = pl.col("time").diff(), pl.col("label") == 1
-    follows = (gap <= habits.repeat_window) | (is_click & (gap <= habits.click_window))
+    follows = gap.is_between(int(habits.ties_are_apart), habits.repeat_window)
+    if habits.click_window:
+        follows |= is_click & (gap <= habits.click_window)
     if data.columns.request:
         follows |= (pl.col("request") == pl.col("request").shift()).fill_null(False)
     repeats = item_repeats(rows).with_columns(follows=follows & same_as_before("user", "item"))
@@ -73,11 +75,12 @@ def _folded(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.
     return rows.join(later, on="index", how="anti", maintain_order="left")
 
 
-def _with_page_times(rows: pl.DataFrame, page_gap: int) -> pl.DataFrame:
+def _with_page_times(rows: pl.DataFrame, habits: Habits) -> pl.DataFrame:
     """Rows that follow each other within the gap all get the first one's time."""
     time = pl.col("time")
-    pauses = changes(["user"]) | (time.diff() > page_gap)
+    is_late_click = (pl.col("label") == 1) & (time.diff() <= habits.late_click_window)
+    pauses = changes(["user"]) | ((time.diff() > habits.page_gap) & ~is_late_click)
     elapsed = time - pl.when(pauses).then(time).forward_fill()
-    part = elapsed // max(_LONGEST_PAGE * page_gap, 1)
+    part = elapsed // max(_LONGEST_PAGE * habits.page_gap + habits.late_click_window, 1)
     opens = pauses | (part != part.shift())
     return rows.with_columns(time=pl.when(opens).then(time).forward_fill())

@@ -5,7 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from pipeline.ingestion.leaks import totals
-from pipeline.ingestion.leaks.giveaways import gives_label_away
+from pipeline.ingestion.leaks.giveaways import equals_the_label, gives_label_away
 from pipeline.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
 
 
@@ -20,7 +20,7 @@ class LogSample:
         for owner in ("item", "user"):
             if stays_with(text, self.rows[owner]):
                 return owner
-        if self.labels is None and names_the_item(values, self.rows["item"], self.rows["user"]):
+        if self.labels is None and names_the_item(values, self.rows):
             return "item"
         return "context"
 
@@ -35,6 +35,10 @@ class LogSample:
         """The same, if a value of each item or user counts its clicks."""
         by_owner = pl.DataFrame({owner: ids, "value": values}).unique(owner, keep="last")
         evidence = totals.knows_the_clicks(by_owner, self._outcomes[owner], owner)
+        if not evidence and self.labels is not None:
+            lone = self.rows.with_columns(label=self.labels).filter(pl.col(owner).is_unique())
+            lone = lone.join(by_owner, on=owner, maintain_order="left")
+            evidence = equals_the_label(lone["value"], lone["label"])
         return evidence and f"it seems to be worked out from the log's own clicks ({evidence})"
 
     @cached_property

@@ -141,7 +141,7 @@ def _gain(difference: Estimate) -> Gain:
 
 class Comparison(BaseModel):
     models: list[Row]  # gains are over base
-    best: str  # by same-moment GAUC minus log loss, as in early stopping
+    best: str  # by same-moment GAUC minus log loss, as in tuning
     runner_up: str
     lead: Gain
     merit_lead: Change

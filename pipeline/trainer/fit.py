@@ -20,7 +20,7 @@ from pipeline.trainer.devices import choose_strategy, on_cpu
 from pipeline.trainer.learner import Learner, State
 from pipeline.trainer.regularizer import example_counts
 from pipeline.trainer.training_data import Split, TrainingData
-from pipeline.trainer.validator import Validator
+from pipeline.trainer.validator import Measured, Validator
 from serving.memory import keeping_all_freed_memory
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def training_steps(
 
 def epochs(
     config: Config, data: TrainingData, learner: Learner, after: int = -1
-) -> Iterator[tuple[Check, Calibration]]:
+) -> Iterator[Measured]:
     """Trains for one more epoch for each result drawn from it."""
     started, settings = time.perf_counter(), config.training
     schedule = Schedule(config, data.train, after, learner.strategy.num_replicas_in_sync)
@@ -129,21 +129,15 @@ def _with_progress(losses: Iterator[float], epoch: int, steps: int) -> Iterator[
 def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
     """Trains on the impressions later than `after`, and keeps the best epoch."""
     checks: list[Check] = []
-    best, idle = None, 0
-    for check, calibration in epochs(config, data, learner, after):
+    best, best_sums, idle = None, None, 0
+    for check, calibration, sums in epochs(config, data, learner, after):
         log.info("  %s", check)
-        idle = 0 if _gains_on(check, checks) else idle + 1
         checks.append(check)
-        if best is None or check.merit > best.best.merit:
-            best = Fitted(learner.state(), calibration, checks, check)
+        lead = sums.lead_over(best_sums) if best_sums else math.inf
+        if lead > 0:
+            best, best_sums = Fitted(learner.state(), calibration, checks, check), sums
+        idle = 0 if lead > _SMALLEST_GAIN else idle + 1
         if idle >= config.training.patience:
             break
     assert best is not None
     return best
-
-
-def _gains_on(check: Check, earlier: list[Check]) -> bool:
-    """Log loss alone also counts, since noise in the ranking can hide an epoch's progress."""
-    return all(check.merit - each.merit > _SMALLEST_GAIN for each in earlier) or all(
-        each.logloss - check.logloss > _SMALLEST_GAIN for each in earlier
-    )

@@ -1,6 +1,7 @@
 """Measures a model in training on the validation split, as the gate will on the test split."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,12 @@ from pipeline.trainer.training_data import Split
 
 _BATCH = 2048
 _MOST_PAIRS = 200_000  # that look ahead; past this, only some users' do
+
+
+class Measured(NamedTuple):
+    check: Check
+    calibration: Calibration
+    sums: metrics.UserSums
 
 
 class Validator:
@@ -39,7 +46,7 @@ class Validator:
         logit[self.order] = np.concatenate(batches)
         return logit[: len(self.split.label)], logit[len(self.split.label) :]
 
-    def check(self, epoch: float, seconds: float, loss: float) -> tuple[Check, Calibration]:
+    def check(self, epoch: float, seconds: float, loss: float) -> Measured:
         (logit, ahead), split = self.logits(), self.split
         if not np.isfinite(logit).all():
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
@@ -59,7 +66,7 @@ class Validator:
             gauc=_if_defined(sums.gauc),
             same_moment_gauc=_if_defined(sums.same_moment_gauc),
         )
-        return check, calibration
+        return Measured(check, calibration, sums)
 
 
 def _if_defined(estimate: metrics.Estimate) -> float | None:

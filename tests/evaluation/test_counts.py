@@ -28,7 +28,7 @@ def ingested(
         ({}, []),
         ({"count": 8000, "label": lambda n: n % 4 == 0}, []),
         ({"count": 1000}, ["Impressions went from 4,000 to 1,000."]),
-        ({"label": lambda n: n % 2}, [f"{TEST_DAY}, clicks went from 20.0% to 50.0%."]),
+        ({"label": lambda n: n % 4 < 2}, [f"{TEST_DAY}, clicks went from 20.0% to 50.0%."]),
         ({"item": lambda n: n}, [f"{TEST_DAY}, unknown items went from 0.0% to 100.0%."]),
         ({"page": ""}, [f"{TEST_DAY}, empty values of page went from 0.0% to 100.0%."]),
     ],

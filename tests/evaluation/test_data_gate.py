@@ -149,6 +149,8 @@ def test_a_refused_day_is_left_out_until_it_is_mended_or_accepted(accepted, tmp_
     assert data.held_back == [date(2026, 1, 10)]
     assert data.day_at(data.splits["validation"].last_time) == date(2026, 1, 9)
     assert data.sources["impressions"].set_aside["day that the data gate refused"] > 4000
+    excluded = {"data.exclude": [{"start": "2026-01-10", "end": "2026-01-11"}]}
+    assert days_to_hold_back(write(tmp_path, broken).changed(excluded)) == {}
     assert gate(broken, gate={"accept_changes": True}).held_back == []
     with pytest.raises(GateRefusal):  # as no version has been pushed with it
         gate(broken)

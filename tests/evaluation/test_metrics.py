@@ -94,6 +94,16 @@ def test_a_paired_standard_error_matches_a_bootstrap_over_users():
     assert change.error == pytest.approx(spread, rel=0.05)
 
 
+def test_a_lead_in_ranking_counts_only_beyond_its_noise():
+    def model(right, loss):
+        counts = {"impressions": 2.0, "pairs": 1.0, "right": np.array(right, float), "loss": loss}
+        return UserSums(pl.DataFrame(counts))
+
+    before = model([1, 0, 0, 0], loss=1.0)
+    assert model([0, 1, 1, 0], loss=1.02).lead_over(before) == pytest.approx(-0.01)
+    assert model([1, 1, 1, 1], loss=1.02).lead_over(before) == pytest.approx(0.75 - 0.25 - 0.01)
+
+
 def test_the_chance_error_is_that_of_random_scores():
     user, label = np.repeat(np.arange(5000), 5), np.tile([1, 1, 0, 0, 0], 5000)
     users = sums(zip(user, label, np.random.default_rng(0).random(len(user)), strict=True))

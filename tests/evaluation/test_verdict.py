@@ -64,6 +64,7 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ({"calibration_error": 0.1}, False, "Check the validation split's click rate"),
         ({"gauc": -0.027, "logloss": -0.005}, True, "The fall in GAUC is excused"),
         ({"gauc": -0.027, "same_moment_gauc": None}, False, "version 3: GAUC -0.0270"),
+        ({"test": metrics(0.99)}, False, "0.9900 is too good to be true"),
         ({"compared": False}, False, "trained on the test period"),
         ({"compared": False, "live": Live(3, "it needs page")}, False, "it needs page. To replace"),
         ({"compared": False, "gate": ACCEPT}, True, "The change was accepted"),
@@ -71,7 +72,7 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ({"live": Live(3, doubt="it holds x"), "logloss": 0.1}, False, "compared: it holds x"),
         ({"live": Live(3, doubt="x"), "logloss": 0.1, "gate": ACCEPT}, True, "was accepted"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_the_verdict(case, blessed, reason):
     judged = judge(**case)

@@ -78,6 +78,13 @@ def named_pages(folder, signal):
     return save(folder, {"columns": columns}, impressions=page_rows(signal, 40 * SECOND))
 
 
+def late_clicks(folder, signal):
+    """A page's rows share a time, but a clicked row is stamped when it is clicked."""
+    rows = page_rows(signal, 0)
+    wait = pl.Series(np.random.default_rng(1).integers(3 * SECOND, 60 * SECOND, len(rows)))
+    return save(folder, {"event_kinds": True}, impressions=later(rows, wait * rows["label"]))
+
+
 def double_clicks(folder, signal, gap=250):
     log = shown(signal)
     return save(folder, impressions=pl.concat([log, later(log.filter(label=1)[::2], gap)]))
@@ -148,6 +155,7 @@ CASES = [
     long_tail,
     pages,
     named_pages,
+    late_clicks,
     double_clicks,
     shown_then_clicked,
     feature_from_clicks,

@@ -52,6 +52,38 @@ def test_totals_that_were_joined_into_the_log(tmp_path, items, owner):
     ]
 
 
+@pytest.mark.parametrize("owner", ["item", "user"])
+def test_totals_of_a_few_common_ids_and_many_that_come_once(tmp_path, owner):
+    number = pl.int_range(pl.len())
+    log = shown(False).with_columns(
+        pl.when(noise < 0.55).then(number % 50).otherwise(50 + number).alias(owner)
+    )
+    table = {f"{owner}s": log.group_by(owner).agg(rate=label.mean())}
+    assert leaks(tmp_path, {"rate": {"of": owner, "type": "number"}}, impressions=log, **table)
+
+
+@pytest.mark.parametrize("owner", ["item", "user"])
+def test_daily_figures_may_be_yesterdays_but_not_todays(tmp_path, owner):
+    log = shown(True, items=400).with_columns(day=time // DAY)
+    daily = log.group_by(owner, "day").agg(today=label.mean())
+    yesterday = daily.select(owner, pl.col("day") + 1, yesterday="today")
+    log = log.join(daily, on=[owner, "day"]).join(yesterday, on=[owner, "day"], how="left")
+    features = {name: {"of": "context", "type": "number"} for name in ("today", "yesterday")}
+    assert list(leaks(tmp_path, features, impressions=log)) == ["today"]
+
+
+def test_honest_features_of_a_shop_whose_items_and_buyers_come_once(tmp_path):
+    sales = logs.purchases(False, 60).with_columns(
+        user=pl.int_range(pl.len()), weekday=time // DAY % 7
+    )
+    users = sales.select("user", gender=pl.col("item") % 2)
+    news = sales.with_columns(pl.col("item") + 60 * (time // DAY))
+    features = {"gender": {"of": "user"}, "weekday": {"of": "context"}}
+    assert not leaks(tmp_path, features, logs.POSITIVES, impressions=news, users=users)
+    second_hand = sales.with_columns(item="user", shelf=time % 9)
+    assert not leaks(tmp_path, {"shelf": {"of": "item"}}, logs.POSITIVES, impressions=second_hand)
+
+
 def test_a_table_that_holds_only_clicked_items(tmp_path):
     log = shown(False, items=5000)
     table = logs.shelves(5000).join(log.filter(label=1), on="item", how="semi")

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from pipeline.errors import DataError
+from pipeline.ingestion.habits import Habits
 from pipeline.simulator import Shop, simulate
 from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
 from tests.leaks import logs
@@ -38,6 +39,12 @@ def test_the_rows_of_a_page_share_its_first_moment(tmp_path, case, arguments, ga
     lateness = [found[str(u), str(i), t] - first for _, u, i, t, _, first in rows.rows()]
     assert max(lateness) == 0
     assert lateness.count(0) > 0.99 * len(rows)  # pages that overlap are one
+
+
+def test_a_click_that_is_stamped_late_stays_on_its_page(tmp_path):
+    summary = run(configured(tmp_path, logs.late_clicks, False)).summary
+    assert summary.in_pages > 0.999 * summary.impressions
+    assert summary.pages == pytest.approx(4000, abs=5)
 
 
 def test_check_says_what_it_found(tmp_path):
@@ -74,6 +81,20 @@ def test_the_rows_of_one_impression_count_once(tmp_path, case, gap):
     assert result.summary.impressions == 20_000
 
 
+def test_resent_clicks_are_found_among_resent_showings(tmp_path):
+    log = shown(False)
+    showings = later(log[::10].with_columns(pl.col("label") * 0), 4 * SECOND)
+    rows = pl.concat([log, later(log.filter(label=1)[::2], 5 * SECOND), showings])
+    summary = run(configured(tmp_path, lambda *_: save(tmp_path, impressions=rows), False)).summary
+    assert (summary.impressions, summary.clicks) == (20_000, log["label"].sum())
+
+
+def test_a_skip_and_a_click_on_one_date_are_two_showings(tmp_path):
+    log = shown(False, items=15, users=200).with_columns(pl.col("time") // DAY * DAY)
+    result = run(configured(tmp_path, lambda *_: save(tmp_path, impressions=log), False))
+    assert result.impressions() == as_rows(log.unique())
+
+
 def test_a_click_stamped_before_its_showing_is_the_same_impression(tmp_path):
     log = shown(False)
     rows = pl.concat(
@@ -100,7 +121,7 @@ def test_items_that_are_truly_shown_again_stay_apart(tmp_path):
     log = simulate(Shop(users=800, items=100, last_click_effect=2)).impressions
     log = log.select(user="user_id", item="item_id", time="timestamp", label="clicked")
     summary = run(configured(tmp_path, lambda *_: save(tmp_path, impressions=log), False)).summary
-    assert dict(summary.habits) == {"page_gap": SECOND, "repeat_window": SECOND, "click_window": 0}
+    assert summary.habits == Habits(page_gap=SECOND, repeat_window=SECOND)
 
 
 def test_a_purchase_that_is_sent_again_counts_once(tmp_path):

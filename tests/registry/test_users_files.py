@@ -66,6 +66,11 @@ def test_two_shops_keep_their_own_models(tmp_path):
         rollback(french.file)
 
 
+def test_no_report_is_sliced_by_user(tmp_path):
+    with pytest.raises(ConfigError, match="'User' is the user's id"):
+        run(shop(tmp_path, "shop", "log.csv").changed({"gate.slices": ["User"]}))
+
+
 def test_pruning_spares_the_artifacts_of_another_store(tmp_path):
     url = {"storage.artifacts": f"file://{tmp_path}/bucket"}
     ours, theirs = (made_up.config(workdir=str(tmp_path / name), **url) for name in ("a", "b"))

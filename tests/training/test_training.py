@@ -154,8 +154,9 @@ def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, confi
     assert fitted.best is fitted.checks[-1 - config.training.patience]
     assert fitted.checks[-1].train_loss < fitted.best.train_loss
     learner.restore(fitted.state)
-    again, _ = Validator(config, learner, bench.data.validation).check(0, 0, 0)
-    assert again.merit == pytest.approx(max(check.merit for check in fitted.checks))
+    again = Validator(config, learner, bench.data.validation).check(0, 0, 0).check
+    assert again.merit == pytest.approx(fitted.best.merit)
+    assert again.logloss < fitted.checks[-1].logloss
 
 
 def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):

@@ -1,12 +1,14 @@
 """The days that the data gate has refused. Later runs leave each out, until its rows change."""
 
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
 from pipeline.config import Config
+from pipeline.config.values import to_milliseconds
 from pipeline.fingerprints import digest
+from pipeline.ingestion.splits import excluded_periods
 from pipeline.storage import replace_file
 
 
@@ -22,7 +24,17 @@ _DAYS = TypeAdapter(dict[date, RefusedDay])
 def refused_days(config: Config) -> dict[date, RefusedDay]:
     file = _file(config)
     days = _DAYS.validate_json(file.read_bytes()) if file.exists() else {}
-    return {day: refused for day, refused in days.items() if refused.rules == rules(config)}
+    return {day: refused for day, refused in days.items() if _still_holds(config, day, refused)}
+
+
+def _still_holds(config: Config, day: date, refused: RefusedDay) -> bool:
+    """Once the config excludes some of a day, what is left of it is judged again."""
+    midnight = datetime.combine(day, time())
+    start, end = (to_milliseconds(midnight + timedelta(n), config.data.time_zone) for n in (0, 1))
+    is_excluded = any(
+        first < end and after > start for first, after in excluded_periods(config.data)
+    )
+    return refused.rules == rules(config) and not is_excluded
 
 
 def rules(config: Config) -> str:

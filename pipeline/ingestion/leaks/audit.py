@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import date
-from functools import cached_property
+from functools import cache
+from itertools import islice
 
 import polars as pl
 
-from pipeline.config import Config
 from pipeline.ingestion.catalog import is_missing
 from pipeline.ingestion.days import day_of
 from pipeline.ingestion.leaks import totals
-from pipeline.ingestion.leaks.giveaways import absent_from_skips, gives_label_away
+from pipeline.ingestion.leaks.giveaways import absent_from_skips, equals_the_label, gives_label_away
 from pipeline.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
+from pipeline.ingestion.probe import Plan
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries
 from pipeline.ingestion.summary import Leak
@@ -31,11 +32,11 @@ def tally_sample(impressions: pl.DataFrame, tally: Tally) -> None:
 
 
 def find_leaks(
-    sample: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, config: Config
+    sample: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: Plan
 ) -> Iterator[Leak]:
     """`catalog` has each split's impressions and clicks."""
-    audit = _Audit(sample.sort("user", maintain_order=True), catalog, boundaries, config)
-    for name, feature in config.features.items():
+    audit = _Audit(sample.sort("user", maintain_order=True), catalog, boundaries, plan)
+    for name, feature in plan.config.features.items():
         if not feature.known_in_advance and (leak := audit.leak(name)):
             yield leak
 
@@ -49,12 +50,15 @@ def _evidence(readings: pl.DataFrame) -> str | None:
 
 class _Audit:
     def __init__(
-        self, rows: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, config: Config
+        self, rows: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: Plan
     ) -> None:
-        self.rows, self.catalog, self.config = rows, catalog, config
+        self.catalog, self.config = catalog, plan.config
+        self.from_the_log = plan.features_from("impressions")
+        day = day_of(pl.col("time"), plan.config.data.time_zone)
+        self.rows = rows.with_columns(pl.struct(o, day=day).hash().alias(f"{o}-day") for o in _HOW)
         # A leak may have begun lately, and a total may count only the last days.
         self.periods = [*map(boundaries.holds, BLOCK_SPLITS), pl.col("time") > pl.max("time") - DAY]
-        self.boundaries = boundaries
+        self.boundaries, self._outcomes = boundaries, cache(self._count_outcomes)
         self.newest_splits = [BLOCK_SPLITS[first:] for first in range(len(BLOCK_SPLITS))]
 
     def leak(self, name: str) -> Leak | None:
@@ -82,36 +86,59 @@ class _Audit:
         return Leak(feature=name, message=f"features.{name} {problem} {way_out}", days=days)
 
     def _describes_the_positive(self, name: str) -> str | None:
-        if not self.config.data.negatives or self.config.features[name].of == "item":
+        if not self.config.data.negatives or name not in self.from_the_log:
             return None
-        return names_the_item(self.rows[column_of(name)], self.rows["item"], self.rows["user"])
+        if self.config.features[name].of == "item":
+            return None
+        return names_the_item(self.rows[column_of(name)], self.rows)
 
     def _counts_the_clicks(self, name: str) -> str | None:
         column = column_of(name)
-        for owner, outcomes in self._outcomes.items():
-            if self.config.features[name].of == "item":
-                source = self.catalog if owner == "item" else None
-            else:
-                source = self.rows if stays_with(self.rows[column], self.rows[owner]) else None
-            if source is not None:
-                values = source.select(owner, value=column).unique(owner, keep="first")
-                found = (totals.knows_the_clicks(values, counts, owner) for counts in outcomes)
-                if evidence := next(filter(None, found), None):
-                    return evidence
+        for owner in self._owners(name):
+            source = self.catalog if self.config.features[name].of == "item" else self.rows
+            values = source.select(owner, value=column).unique(owner, keep="first")
+            outcomes = self._outcomes(owner)
+            found = (totals.knows_the_clicks(values, counts, owner) for counts in outcomes)
+            if evidence := next(filter(None, found), None):
+                return evidence
+            lone = self._lone_rows(owner).join(values, on=owner, maintain_order="left")
+            if evidence := equals_the_label(lone["value"], lone["label"]):
+                return evidence
         return None
 
-    @cached_property
-    def _outcomes(self) -> dict[str, list[pl.DataFrame]]:
-        """Of items and of users: over all splits, over the last two, and over the last."""
-        items, users = [], []
-        for splits in self.newest_splits:
-            clicks = pl.sum_horizontal(f"{split}_clicks" for split in splits)
-            items.append(
-                totals.independent_outcomes(self.catalog, pl.sum_horizontal(splits), clicks)
+    def _owners(self, name: str) -> Iterator[str]:
+        """What the value stays with. A table of daily figures is often joined on its own day."""
+        if self.config.features[name].of == "item":
+            yield "item"
+            return
+        if name not in self.from_the_log:
+            yield "user"
+            return
+        values = self.rows[column_of(name)]
+        for owner in _HOW:
+            kept = (each for each in (owner, f"{owner}-day") if stays_with(values, self.rows[each]))
+            yield from islice(kept, 1)
+
+    def _lone_rows(self, owner: str) -> pl.DataFrame:
+        """Those of owners that come once. The test of totals cannot judge them."""
+        if owner == "item":
+            return self.rows.join(
+                self.catalog.filter(all=1), on="item", how="semi", maintain_order="left"
             )
-            rows = self.rows.filter(pl.any_horizontal(map(self.boundaries.holds, splits)))
-            users.append(totals.outcomes(rows, "user"))
-        return {"item": items, "user": users}
+        return self.rows.filter(pl.col(owner).is_unique())
+
+    def _count_outcomes(self, owner: str) -> list[pl.DataFrame]:
+        """Over all splits, over the last two, and over the last."""
+        outcomes = []
+        for splits in self.newest_splits:
+            if owner == "item":
+                shown = pl.sum_horizontal(splits)
+                clicks = pl.sum_horizontal(f"{split}_clicks" for split in splits)
+                outcomes.append(totals.independent_outcomes(self.catalog, shown, clicks))
+            else:
+                rows = self.rows.filter(pl.any_horizontal(map(self.boundaries.holds, splits)))
+                outcomes.append(totals.outcomes(rows, owner))
+        return outcomes
 
     def _gives_label_away(self, name: str) -> str | None:
         readings = self._readings(name)
@@ -130,17 +157,8 @@ class _Audit:
     def _readings(self, name: str) -> pl.DataFrame:
         """Each row's time and label, and what a model could read from the feature."""
         feature, column, rows = self.config.features[name], column_of(name), self.rows
-        if feature.of == "item":
-            shown = self.catalog["all"]
-            if (
-                shown.filter(shown > 1).sum() > shown.sum() / 2
-            ):  # then the test of totals is the judge
-                return rows.select("time", "label")
-            values = self.catalog.select("item", column)
-            rows = rows.drop(column, strict=False).join(values, on="item", maintain_order="left")
-            return rows.select("time", "label", column)
-        if any(is_fixed(rows[column], rows[owner]) for owner in _HOW):
-            return rows.select("time", "label")
+        if feature.of == "item" or any(is_fixed(rows[column], rows[owner]) for owner in _HOW):
+            return rows.select("time", "label")  # the test of totals is their judge
         # A running count may include its own row.
         moves = {owner: pl.col(column).diff().over(owner).sign() for owner in _HOW}
         rows = rows.sort("time", "shown", maintain_order=True)

@@ -3,6 +3,7 @@
 import polars as pl
 
 _MAX_AUC = 0.9  # more than whole models reach on clicks
+_MAX_AUC_OF_AN_OWNER = 0.97  # an honest feature of an item can be very strong
 _MIN_ROWS = 30
 _MIN_SHARE = 0.02  # of the clicks, for a single value to matter
 _RARER = 20  # times fewer skips than usual
@@ -32,6 +33,15 @@ def gives_label_away(values: pl.Series, labels: pl.Series) -> str | None:
     for key, clicks, count in by_value.filter(sure & common).iter_rows():
         return f"{clicks / count:.0%} of the rows where it is {key!r} are clicks"
     return None
+
+
+def equals_the_label(values: pl.Series, labels: pl.Series) -> str | None:
+    """For the rows of items or users that come once, whose total is their label."""
+    rows = _rows(values, labels)
+    rate = rows.select(pl.col("label").mean()).item()
+    if len(rows) < 2 * _MIN_ROWS or (auc := _held_out_auc(rows, rate)) <= _MAX_AUC_OF_AN_OWNER:
+        return None
+    return f"where an id comes only once, it predicts the label with an AUC of {auc:.2f}"
 
 
 def absent_from_skips(is_missing: pl.Series, labels: pl.Series) -> str | None:

@@ -23,14 +23,16 @@ def is_fixed(values: pl.Series, ids: pl.Series) -> bool:
     return ids.is_duplicated().sum() > len(ids) / 2 and rows.n_unique() == ids.n_unique()
 
 
-def names_the_item(values: pl.Series, items: pl.Series, users: pl.Series) -> str | None:
-    """The evidence that the value follows the item from one user to another, if it does."""
-    rows = pl.DataFrame({"value": values, "item": items, "user": users}).drop_nulls()
+def names_the_item(values: pl.Series, log: pl.DataFrame) -> str | None:
+    """The evidence that the value follows the item, more than it does the user or the time."""
+    rows = log.select("user", "item", "time", value=values).drop_nulls()
     rows = rows.unique(["item", "user"], keep="first", maintain_order=True)
     if rows["value"].n_unique() < 2:
         return None
     by_chance = float(((rows["value"].unique_counts() / len(rows)) ** 2).sum())
     by_item, by_user = _neighbours(rows, "item"), _neighbours(rows, "user")
+    by_time = rows.sort("time", "user", "item").with_columns(other=pl.col("value").shift())
+    by_time = by_time.filter(pl.col("item") != pl.col("item").shift())
 
     def agreement(pairs: pl.DataFrame) -> float:
         if len(pairs) < _MIN_PAIRS:
@@ -44,7 +46,8 @@ def names_the_item(values: pl.Series, items: pl.Series, users: pl.Series) -> str
 
     needed = _TELLING if by_chance < _RARE_AGREEMENT else _MOSTLY
     noise = 3 / max(len(by_item), 1) ** 0.5
-    if (found := agreement(by_item)) > max(needed, noise, agreement(by_user)):
+    rivals = (agreement(by_user), agreement(by_time) + noise)
+    if (found := agreement(by_item)) > max(needed, noise, *rivals):
         return f"different users' rows of one item agree in it {found:.0%} beyond chance"
     return None
 

@@ -5,11 +5,13 @@ with the same value differ in their clicks by at least that noise, which each it
 measure. Items that differ by less have values that knew how the chances fell.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
-# The share of the noise below which a feature is refused. A user's rows are less independent.
-_LEAST_NOISE = {"item": 0.9, "user": 0.7}
+# The share of the noise that a feature must remove. A user's rows are less independent.
+_LEAST_DROP = {"item": 0.1, "user": 0.3, "item-day": 0.1, "user-day": 0.3}
 _CLEARLY = 4  # standard errors
 _MOST_OWNERS = 200_000
 
@@ -36,29 +38,38 @@ def knows_the_clicks(values: pl.DataFrame, counts: pl.DataFrame, owner: str) -> 
     """The evidence, if there is any. `values` has the owner and `value`, and `counts` outcomes."""
     owners = counts.join(values, on=owner).with_columns(order=pl.col(owner).hash())
     owners = owners.bottom_k(_MOST_OWNERS, by="order")
-    unaided, _ = _scatter(owners.sort("shown", "order"), as_rates=True)
-    by_value = owners.sort("value", "shown", "order")
+    without_value, by_value = owners.sort("shown", "order"), owners.sort("value", "shown", "order")
     for as_rates in (False, True):
-        share, is_clear = _scatter(by_value, as_rates)
-        if is_clear and share < _LEAST_NOISE[owner] * min(unaided, 1):
+        unaided = min(_Scatter.of(without_value, as_rates).share, 1)
+        scatter = _Scatter.of(by_value, as_rates)
+        if scatter.share < unaided - _LEAST_DROP[owner] and scatter.is_clearly_below(unaided):
             return (
-                f"{owner}s with the same value differ in their clicks only {share:.0%} as much "
-                "as chance alone would make them"
+                f"{owner}s with the same value differ in their clicks only {scatter.share:.0%} as "
+                "much as chance alone would make them"
             )
     return None
 
 
-def _scatter(owners: pl.DataFrame, as_rates: bool) -> tuple[float, bool]:
-    """How much neighbours differ, as a share of their noise, and whether that is clearly less."""
-    table = owners.select("shown", "clicks", "noise").cast(pl.Float64).to_numpy()
-    shown, clicks, noise = table[: len(table) // 2 * 2].reshape(-1, 2, 3).T
-    scale = shown if as_rates else shown.mean(axis=0)
-    first, second = clicks / scale
-    differences = (first - second) ** 2
-    expected = (noise / scale**2).sum(axis=0)
-    if not expected.sum():
-        return 1.0, False
-    shortfall = expected - differences
-    variance = max(np.sum(shortfall**2), 2 * np.sum(expected**2))
-    is_clear = shortfall.sum() > _CLEARLY * np.sqrt(variance)
-    return differences.sum() / expected.sum(), bool(is_clear)
+class _Scatter(NamedTuple):
+    """For each pair of neighbours: their squared difference, and what chance alone gives."""
+
+    differences: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def of(cls, owners: pl.DataFrame, as_rates: bool) -> "_Scatter":
+        table = owners.select("shown", "clicks", "noise").cast(pl.Float64).to_numpy()
+        shown, clicks, noise = table[: len(table) // 2 * 2].reshape(-1, 2, 3).T
+        scale = shown if as_rates else shown.mean(axis=0)
+        first, second = clicks / scale
+        return cls((first - second) ** 2, (noise / scale**2).sum(axis=0))
+
+    @property
+    def share(self) -> float:
+        return self.differences.sum() / self.noise.sum() if self.noise.any() else 1.0
+
+    def is_clearly_below(self, share: float) -> bool:
+        expected = share * self.noise
+        shortfall = expected - self.differences
+        variance = max(np.sum(shortfall**2), 2 * np.sum(expected**2))
+        return bool(shortfall.sum() > _CLEARLY * np.sqrt(variance))
