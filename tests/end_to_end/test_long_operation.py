@@ -63,7 +63,9 @@ def test_seven_days_in_a_row(tmp_path):
     print(f"cold {row.gauc:.4f} in {cold.training_seconds:.0f} s")
     print(f"warm {outcome.test.gauc:.4f} in {warm.checks[-1].seconds:.0f} s")
     assert warm.start == "warm, from version 5"
-    assert outcome.test.gauc > row.gauc - 0.003
+    # As the gate judges: GAUC also compares across moments, which no request does.
+    assert outcome.test.same_moment_gauc > row.same_moment_gauc - 0.003
+    assert outcome.test.logloss < row.logloss + 0.003
 
 
 def test_kills_in_every_component(tmp_path):
