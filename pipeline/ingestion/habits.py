@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND
 from pipeline.ingestion.set_aside import REPEAT
+from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.tally import Tally
 from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
 
@@ -19,16 +19,6 @@ _REACTION = SECOND  # no click reaches a ranker sooner
 _SLOWEST_PAGE = 10 * SECOND
 _MIN_ROWS, _MIN_SHARE = 10, 0.01  # of the clicks, for a habit
 _NEARLY_ALL, _MANY_TIMES, _SEVERAL_TIMES = 0.85, 5, 3
-
-
-class Habits(BaseModel):
-    """Each number is the longest gap, in milliseconds, between two rows of one user that..."""
-
-    page_gap: int  # ...belong to one request
-    repeat_window: int  # ...are one impression, if they name one item
-    click_window: int = 0  # ...are an impression and its click, if they name one item
-    late_click_window: int = 0  # ...belong to one request, if the later is a click
-    ties_are_apart: bool = False  # times are so coarse that a skip and a click may share one
 
 
 class _Pairs(NamedTuple):

@@ -7,9 +7,10 @@ row; and `clicked`, the stamp of the first row that reports its click.
 import polars as pl
 
 from pipeline.config.data import Data
-from pipeline.ingestion.habits import Habits, item_repeats, same_as_before
+from pipeline.ingestion.habits import item_repeats, same_as_before
 from pipeline.ingestion.partitions import changes
 from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
+from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.tally import Tally
 from pipeline.ingestion.timing import DAY
 

@@ -18,13 +18,14 @@ from pipeline.ingestion.catalog import (
     varying_features,
 )
 from pipeline.ingestion.days import tally_digests, unchanged_days, without_days
-from pipeline.ingestion.habits import Habits, find_habits, tally_habits
+from pipeline.ingestion.habits import find_habits, tally_habits
 from pipeline.ingestion.partitions import scatter, usable_rows
 from pipeline.ingestion.probe import LOGS, Plan
 from pipeline.ingestion.reading.formats import CHUNK_SIZE, read_chunks
 from pipeline.ingestion.reading.rows import InputFile, type_rows
 from pipeline.ingestion.requests import as_requested
 from pipeline.ingestion.set_aside import REPEATED_KEY
+from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.tally import Tally, merge
 from pipeline.records import Clock
 

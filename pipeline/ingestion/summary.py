@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from pipeline.ingestion.habits import Habits
 from pipeline.storage import read_file
 
 SUMMARY_FILE = "summary.json"
@@ -33,6 +32,16 @@ class SplitSummary(BaseModel):
     new_users: int  # impressions whose user is not in the training split
     new_items: int  # impressions whose item is not in the training split
     empty_values: dict[str, int]  # impressions with no value, by feature
+
+
+class Habits(BaseModel):
+    """Each number is the longest gap, in milliseconds, between two rows of one user that..."""
+
+    page_gap: int  # ...belong to one request
+    repeat_window: int  # ...are one impression, if they name one item
+    click_window: int = 0  # ...are an impression and its click, if they name one item
+    late_click_window: int = 0  # ...belong to one request, if the later is a click
+    ties_are_apart: bool = False  # times are so coarse that a skip and a click may share one
 
 
 class Leak(BaseModel):

@@ -42,6 +42,14 @@ def test_a_column_that_fills_up_is_no_drift(tmp_path):
     assert not list(count_drift(Gate(), ingested(tmp_path)[1], ingested(tmp_path, page="")[1]))
 
 
+def test_a_leak_that_is_now_closed_is_no_drift_from_format_1(tmp_path):
+    format_1 = ingested(tmp_path)[1].model_copy(update={"habits": None, "days": {}})
+    current = ingested(tmp_path, page="")[1]
+    assert list(count_drift(Gate(), current, format_1))
+    current.features_from_events = ["page"]
+    assert not list(count_drift(Gate(), current, format_1))
+
+
 def test_unfit_data(tmp_path):
     assert not list(unfit(*ingested(tmp_path)))
     [reason] = unfit(*ingested(tmp_path, label=lambda n: n < 3500 and n % 2))

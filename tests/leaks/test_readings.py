@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from pipeline.errors import DataError
-from pipeline.ingestion.habits import Habits
+from pipeline.ingestion.summary import Habits
 from pipeline.simulator import Shop, simulate
 from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
 from tests.leaks import logs

@@ -2,6 +2,8 @@
 
 import errno
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -145,6 +147,12 @@ def test_a_rollback_waits_for_a_push_but_not_for_a_run(push):
             assert names(push.config) == ["1", "2"]
         rollback.join(10)
         assert names(push.config) == ["1", "rolled-back-2"]
+
+
+def test_a_rollback_waits_for_no_framework_to_load():
+    modules = "pipeline.registry.releases, pipeline.runners.ownership, pipeline.cli.versions"
+    code = f"import sys, {modules}; print({{'apache_beam', 'tensorflow'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_a_stray_folder_is_no_version(push):

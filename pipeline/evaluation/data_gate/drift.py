@@ -109,7 +109,7 @@ def _test_split(
     days = sorted({current.day_at(time or 0) for time in (test.first_time, test.last_time)})
     now, before = _shares(current), _shares(accepted)
     smaller = min(each.splits[TEST].impressions for each in (current, accepted))
-    for name in sorted(now.keys() & before.keys()):
+    for name in sorted((now.keys() & before.keys()) - _read_anew(current, accepted)):
         change, allowed = now[name] - before[name], gate.max_share_change
         if name == "clicks":  # fewer unknown or empty values need no defence, but fewer clicks do
             change, allowed = abs(change) * with_clicks, gate.max_click_rate_change * before[name]
@@ -119,6 +119,18 @@ def _test_split(
                 f"{before[name]:.1%} to {now[name]:.1%}.",
                 days[0] if len(days) == 1 and not name.startswith("empty values") else None,
             )
+
+
+def _read_anew(current: Summary, accepted: Summary) -> set[str]:
+    """The shares that differ from a format 1 version's because a leak in them is now closed."""
+    if accepted.habits or not current.habits:
+        return set()
+    names = {f"empty values of {name}" for name in current.features_from_events}
+    if current.pages:
+        names.add("empty histories")
+    if current.habits.click_window:
+        names.add("clicks")
+    return names
 
 
 def _shares(summary: Summary) -> dict[str, float]:

@@ -20,12 +20,12 @@ from pipeline.ingestion.blocks.negatives import sample_negatives
 from pipeline.ingestion.catalog import is_missing, missing_value
 from pipeline.ingestion.days import tally_days
 from pipeline.ingestion.flat_sample import tally_flat_sample
-from pipeline.ingestion.habits import Habits
 from pipeline.ingestion.leaks.audit import tally_sample
 from pipeline.ingestion.partitions import in_order
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.set_aside import TOO_EARLY
 from pipeline.ingestion.splits import Boundaries
+from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.tally import Tally, merge
 from pipeline.ingestion.writing import write_records
 from pipeline.records import BLOCK_SPLITS, TEST, TRAIN, Clock
