@@ -87,7 +87,8 @@ def _cluster_config(config_file: Path) -> Config:
 
 @app.command(hidden=True)
 def start(settings: str, run_id: str, accept_changes: bool = False) -> None:
-    from pipeline.runners.kubeflow.run_record import log_file
+    with framework_logs(None):  # Beam's file systems warn as they load
+        from pipeline.runners.kubeflow.run_record import log_file
 
     config = Config.model_validate_json(settings)
     if accept_changes:
@@ -100,7 +101,8 @@ def start(settings: str, run_id: str, accept_changes: bool = False) -> None:
 
 @app.command(hidden=True)
 def step(records: Path, run_id: str, name: str) -> None:
-    from pipeline.runners.kubeflow.run_record import RunRecord, log_file
+    with framework_logs(None):
+        from pipeline.runners.kubeflow.run_record import RunRecord, log_file
 
     config = RunRecord.read(records, run_id).config
     with framework_logs(log_file(config, run_id)):

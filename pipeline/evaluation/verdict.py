@@ -36,6 +36,7 @@ class Live:
     obstacle: str | None = None  # why it could not score the split
     doubt: str | None = None  # why its figures may be too good
     losses: dict[str, Change] = field(default_factory=dict)
+    season: dict[str, float] = field(default_factory=dict)  # the fall that the calendar explains
 
 
 class Verdict(NamedTuple):
@@ -48,7 +49,7 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
     by_key = {(each.name, each.value): each for each in slices}
     overall = by_key[OVERALL]
     test, baselines = overall.candidate, overall.baselines
-    if problem := next(_on_its_own(test, baselines, gate), None):
+    if problem := next(_on_its_own(test, baselines, live, gate), None):
         return Verdict(False, problem)
     if live is None:
         return Verdict(True, f"{_merits(test)}, and no model is live. {_against(baselines)}")
@@ -64,9 +65,9 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
             f"{unseen.live.gauc:.4f}. Look for an input that has begun to hold the label. If the "
             "gain is real, run with --accept-changes.",
         )
-    falls = {name: _fall(name, change) for name, change in unseen.changes.items()}
+    falls = {n: _fall(n, change, live.season.get(n, 0)) for n, change in unseen.changes.items()}
     losses = _added_up(falls, live.losses)
-    problems = list(_against_live(unseen.changes, unseen.live, losses, gate))
+    problems = list(_against_live(unseen.changes, falls, unseen.live, losses, gate))
     if problems and live.doubt:
         return _not_comparable(test, live, live.doubt, gate)
     if problems:
@@ -89,8 +90,10 @@ def tolerance(name: str, gate: Gate, other: Metrics) -> float:
     return math.log1p(gate.calibration_tolerance) if name == "calibration_error" else gate.tolerance
 
 
-def _on_its_own(test: Metrics, baselines: dict[str, Baseline], gate: Gate) -> Iterator[str]:
-    """The reasons to refuse a model, whatever is live."""
+def _on_its_own(
+    test: Metrics, baselines: dict[str, Baseline], live: Live | None, gate: Gate
+) -> Iterator[str]:
+    """The reasons to refuse a model, however it compares with the live one."""
     if test.gauc is None:
         yield (
             "GAUC is undefined: no user has both a click and a skip in the test split. "
@@ -104,7 +107,8 @@ def _on_its_own(test: Metrics, baselines: dict[str, Baseline], gate: Gate) -> It
         )
     item_rate = baselines[ITEM_RATE]
     worse = item_rate.changes.get("logloss")
-    if worse and worse.value > tolerance("logloss", gate, item_rate) + _CLEARLY * worse.error:
+    allowed = tolerance("logloss", gate, item_rate) + (live.season.get("logloss", 0) if live else 0)
+    if worse and worse.value > allowed + _CLEARLY * worse.error:
         is_off = abs(math.log(test.calibration or 1)) > tolerance("calibration_error", gate, test)
         advice = "Bring more data, or try other `model` and `training` settings."
         if is_off:
@@ -150,8 +154,9 @@ def _fair_to_compare(baseline: Baseline) -> tuple[str, ...]:
     return ("gauc" if baseline.same_moment_gauc is None else "same_moment_gauc", "logloss")
 
 
-def _fall(name: str, change: Change) -> Change:
-    return Change(value=change.value * (1 if name in _LOWER_IS_BETTER else -1), error=change.error)
+def _fall(name: str, change: Change, excused: float = 0) -> Change:
+    fall = change.value * (1 if name in _LOWER_IS_BETTER else -1)
+    return Change(value=fall - min(excused, max(fall, 0)), error=change.error)
 
 
 def _added_up(falls: dict[str, Change], earlier: dict[str, Change]) -> dict[str, Change]:
@@ -172,9 +177,12 @@ def _too_far(
 
 
 def _against_live(
-    changes: dict[str, Change], live: Metrics, losses: dict[str, Change], gate: Gate
+    changes: dict[str, Change],
+    falls: dict[str, Change],
+    live: Metrics,
+    losses: dict[str, Change],
+    gate: Gate,
 ) -> Iterator[str]:
-    falls = {name: _fall(name, change) for name, change in changes.items()}
     gated = [*_NEVER_EXCUSED, "calibration_error"]
     if "same_moment_gauc" not in changes:  # then nothing can excuse a fall in GAUC
         gated.append("gauc")

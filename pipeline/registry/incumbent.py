@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live
 from pipeline.ingestion.summary import Summary
 from pipeline.records import TEST, missing_inputs
@@ -42,4 +43,5 @@ def examine(version: Version, config: Config, data: Summary) -> Live:
         saw_the_test_period = release.data.last_time >= (data.splits[TEST].first_time or 0)
         if saw_the_test_period or data.features_from_events:
             doubt = f"its release did not check {', '.join(theirs)} for leaks"
-    return Live(version.number, None, doubt, release.evaluation.losses)
+    season = seasonal_allowance(config.gate, data, release.data)
+    return Live(version.number, None, doubt, release.evaluation.losses, season)

@@ -1,5 +1,7 @@
 """The model gate's rules, on invented figures."""
 
+from datetime import date
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -8,8 +10,10 @@ from sklearn.metrics import log_loss
 from pipeline.config.operations import Gate
 from pipeline.evaluation.baselines import BaselineCalibration
 from pipeline.evaluation.results import OVERALL, UNSEEN, Baseline, Change, Slice
+from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live, verdict
-from tests.report.made_up import metrics
+from pipeline.ingestion.summary import DaySummary
+from tests.report.made_up import metrics, summary
 
 LIVE = Live(3)
 SAME = {"gauc": 0, "same_moment_gauc": 0, "logloss": 0, "calibration_error": 0}
@@ -78,6 +82,28 @@ def test_the_verdict(case, blessed, reason):
     judged = judge(**case)
     assert judged.blessed == blessed
     assert reason in judged.reason
+
+
+@pytest.mark.parametrize(("fitted", "blessed"), [(200, True), (120, False)])
+def test_a_weekends_calibration_is_excused_and_a_broken_days_is_not(fitted, blessed):
+    """Weekdays have a click rate of 25%, as the test split does, and Sundays one of 20%."""
+    counts = {
+        "impressions": 1000,
+        "users": 99,
+        "click_rate_error": 0,
+        "is_whole": True,
+        "digest": 0,
+    }
+    week = {
+        date(2026, 1, n): DaySummary(**counts, clicks=200 if n == 4 else 250) for n in range(1, 8)
+    }
+    data = summary(days=week)
+    data.splits["validation"] = data.splits["test"].model_copy(update={"clicks": fitted})
+    rate = fitted / 1000
+    falls = {"calibration_error": np.log(0.25 / rate)}
+    falls["logloss"] = 0.25 * np.log(0.25 / rate) + 0.75 * np.log(0.75 / (1 - rate))
+    judged = judge(Live(3, season=seasonal_allowance(Gate(), data, data)), **falls)
+    assert (judged.blessed, judge(**falls).blessed) == (blessed, False)
 
 
 def test_small_losses_do_not_add_up_and_gains_pay_them_back():

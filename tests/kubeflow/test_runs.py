@@ -89,7 +89,7 @@ def test_two_runs_then_a_rollback(cluster, local_metrics):
     second = cluster.versions()["versions"][1]
     assert "against live version 1" in second["reason"]
     assert second["start"].startswith("warm")
-    assert len(list(cluster.artifacts.glob("Trainer/model/*"))) == 1
+    assert len(list(cluster.artifacts.glob("**/Trainer/model/*"))) == 1
 
     dinflow("rollback", cluster.config)
     before = set(cluster.artifacts.rglob("*"))

@@ -13,7 +13,7 @@ from pipeline.records import TEST
 MIN_USERS = 20  # a day with fewer says little
 _NOISE = 4  # standard errors allowed on top of each threshold
 _USUAL_DAYS = 28
-_WEEK = 7
+WEEK = 7
 _STEADY_SHARE = 0.3  # of the allowed change, once a week has shown how the click rate moves
 _MIN_IMPRESSIONS = 100
 
@@ -41,9 +41,20 @@ def accepted_days(current: Summary, accepted: Summary) -> dict[date, DaySummary]
     }
 
 
+def usual_days(days: dict[date, DaySummary]) -> list[DaySummary]:
+    return [day for day in days.values() if day.users >= MIN_USERS][-_USUAL_DAYS:]
+
+
+def usual_rates(gate: Gate, days: list[DaySummary]) -> list[float]:
+    """Their click rates, less those of odd days."""
+    typical = statistics.median(day.click_rate for day in days)
+    allowed = gate.max_click_rate_change * typical
+    return [day.click_rate for day in days if abs(day.click_rate - typical) <= allowed]
+
+
 def _changed_days(gate: Gate, current: Summary, accepted: Summary) -> Iterator[Finding]:
     known = _settled(gate, accepted_days(current, accepted))
-    usual = [day for day in known.values() if day.users >= MIN_USERS][-_USUAL_DAYS:]
+    usual = usual_days(known)
     for day, counts in current.days.items():
         before = known.get(day)
         if not usual or (before and before.digest == counts.digest):
@@ -60,7 +71,7 @@ def _settled(gate: Gate, days: dict[date, DaySummary]) -> dict[date, DaySummary]
     If it failed even that, the user has accepted it.
     """
     earlier = dict([*days.items()][:-1])
-    usual = [day for day in earlier.values() if day.users >= MIN_USERS][-_USUAL_DAYS:]
+    usual = usual_days(earlier)
     if not usual:
         return days
     last = days[max(days)]
@@ -74,13 +85,10 @@ def _click_rate(
     if day.users < MIN_USERS:
         return None
     change = gate.max_click_rate_change
-    typical = statistics.median(each.click_rate for each in usual)
-    rates = [
-        each.click_rate for each in usual if abs(each.click_rate - typical) <= change * typical
-    ]
+    rates = usual_rates(gate, usual)
     rates += [each.click_rate for each in (usual[-1], before) if each]
     lowest, highest = min(rates), max(rates)
-    margin = change * (_STEADY_SHARE if day.is_whole and len(usual) >= _WEEK else 1)
+    margin = change * (_STEADY_SHARE if day.is_whole and len(usual) >= WEEK else 1)
     by_chance = math.sqrt(lowest * (1 - lowest) / day.impressions)
     noise = _NOISE * max(day.click_rate_error, by_chance)
     beyond = max(lowest - day.click_rate, day.click_rate - highest)
