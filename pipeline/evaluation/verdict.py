@@ -66,6 +66,8 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
             "gain is real, run with --accept-changes.",
         )
     falls = {n: _fall(n, change, live.season.get(n, 0)) for n, change in unseen.changes.items()}
+    if live.doubt:  # noise alone should not keep such a model in service
+        falls = {n: Change(value=f.value, error=_CLEARLY * f.error) for n, f in falls.items()}
     losses = _added_up(falls, live.losses)
     problems = list(_against_live(unseen.changes, falls, unseen.live, losses, gate))
     if problems and live.doubt:

@@ -5,12 +5,14 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live
+from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
 from pipeline.ingestion.summary import Summary
 from pipeline.records import TEST, missing_inputs
-from pipeline.registry.versions import Version
+from pipeline.registry.versions import Release, Version
 from serving.saved_model import LoadedModel
 
 _READING = {"of", "type", "separator", "column"}
+_MANY_ROWS = 0.01
 
 
 def examine(version: Version, config: Config, data: Summary) -> Live:
@@ -27,21 +29,26 @@ def examine(version: Version, config: Config, data: Summary) -> Live:
             version.number, f"it needs {', '.join(missing)}, which the config no longer gives"
         )
 
-    # A model carries its item features with it, and with them any leak.
-    theirs = manifest.config.features_of("item")
-    suspects = [
-        name
-        for name, feature in theirs.items()
-        if name not in config.features
-        or config.features[name].model_dump(include=_READING)
-        != feature.model_dump(include=_READING)
-    ]
-    doubt = None
-    if suspects:
-        doubt = f"it holds {', '.join(suspects)}, which this run leaves out or reads differently"
-    elif theirs and release.format < 2:
-        saw_the_test_period = release.data.last_time >= (data.splits[TEST].first_time or 0)
-        if saw_the_test_period or data.features_from_events:
-            doubt = f"its release did not check {', '.join(theirs)} for leaks"
+    doubt = _doubt(manifest.config, release, config, data)
     season = seasonal_allowance(config.gate, data, release.data)
     return Live(version.number, None, doubt, release.evaluation.losses, season)
+
+
+def _doubt(their_config: Config, release: Release, config: Config, data: Summary) -> str | None:
+    """A model carries its item features with it, and with them any leak."""
+    theirs = {
+        n: f.model_dump(include=_READING) for n, f in their_config.features_of("item").items()
+    }
+    ours = {name: feature.model_dump(include=_READING) for name, feature in config.features.items()}
+    if suspects := [name for name, reading in theirs.items() if ours.get(name) != reading]:
+        return f"it holds {', '.join(suspects)}, which this run leaves out or reads differently"
+    if release.format >= 2:
+        return None
+    saw_the_test_period = release.data.last_time >= (data.splits[TEST].first_time or 0)
+    if theirs and (saw_the_test_period or data.features_from_events):
+        return f"its release did not check {', '.join(theirs)} for leaks"
+    set_aside = data.sources["impressions"].set_aside
+    regrouped = data.in_pages + set_aside.get(REPEAT, 0) + set_aside.get(CLICK_ROW, 0)
+    if regrouped > _MANY_ROWS * data.impressions:
+        return "its release read this log's pages and repeated rows differently"
+    return None

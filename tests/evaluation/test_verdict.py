@@ -72,7 +72,11 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ({"compared": False}, False, "trained on the test period"),
         ({"compared": False, "live": Live(3, "it needs page")}, False, "it needs page. To replace"),
         ({"compared": False, "gate": ACCEPT}, True, "The change was accepted"),
-        ({"live": Live(3, doubt="it holds x")}, True, "holds against live version 3"),
+        (
+            {"live": Live(3, doubt="it holds x"), "logloss": 0.0069},
+            True,
+            "holds against live version 3",
+        ),
         ({"live": Live(3, doubt="it holds x"), "logloss": 0.1}, False, "compared: it holds x"),
         ({"live": Live(3, doubt="x"), "logloss": 0.1, "gate": ACCEPT}, True, "was accepted"),
     ],

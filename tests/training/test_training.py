@@ -146,12 +146,14 @@ def test_the_batch_size_grows_with_the_log(config):
 
 def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, config):
     eager = {"epochs": 30, "id_dropout": 0, "id_memory": 1, "embedding_learning_rate": 1}
+    eager["patience"] = 3  # an epoch whose lead is too small to go on may still be the best
     config = config.changed(
         {"model.kind": "base", **{f"training.{k}": v for k, v in eager.items()}}
     )
     learner = new_learner(config, bench.data)
     fitted = fit(config, bench.data, learner)
-    assert fitted.best is fitted.checks[-1 - config.training.patience]
+    assert fitted.best in fitted.checks[-4:-1]
+    assert len(fitted.checks) < 30
     assert fitted.checks[-1].train_loss < fitted.best.train_loss
     learner.restore(fitted.state)
     again = Validator(config, learner, bench.data.validation).check(0, 0, 0).check
