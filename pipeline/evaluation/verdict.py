@@ -21,7 +21,6 @@ from pipeline.evaluation.results import (
 _ABOVE_CHANCE = 3  # standard errors: random scores pass about once in a thousand runs
 _CLEARLY = 2  # standard errors
 _NEARLY_PERFECT = 0.95
-_MIN_USERS = 30  # for a standard error alone to show that a model beats chance
 _LOWER_IS_BETTER = ("logloss", "calibration_error")
 _NEVER_EXCUSED = ("logloss", "same_moment_gauc")
 _RETRAIN = "Check what changed in the config or the data; `dinflow compare` tries other models."
@@ -101,10 +100,10 @@ def _on_its_own(
             "GAUC is undefined: no user has both a click and a skip in the test split. "
             "Lengthen data.split.test."
         )
-    elif not (test.gauc > _chance(test) or _beats_chance_at_one_moment(test)):
+    elif (skill := _skill(test)).value <= skill.needed:
         yield (
-            f"Test GAUC {test.gauc:.4f} is not clearly better than chance: with "
-            f"{test.gauc_users:,} users it must exceed {_chance(test):.4f}. Check the label column "
+            f"Test {skill.name} {skill.value:.4f} is not clearly better than chance: with "
+            f"{skill.users:,} users it must exceed {skill.needed:.4f}. Check the label column "
             "and the test period, or bring more data."
         )
     item_rate = baselines[ITEM_RATE]
@@ -139,14 +138,30 @@ def _is_too_good(ours: Metrics, theirs: Metrics) -> bool:
     return ours.gauc > _NEARLY_PERFECT and 1 - ours.gauc < (1 - theirs.gauc) / 5
 
 
-def _chance(test: Metrics) -> float:
-    return 0.5 + _ABOVE_CHANCE * max(test.gauc_error or 0, test.gauc_chance_error or 0)
+class _Skill(NamedTuple):
+    name: str
+    value: float
+    error: float
+    users: int
+
+    @property
+    def needed(self) -> float:
+        return 0.5 + _ABOVE_CHANCE * self.error
 
 
-def _beats_chance_at_one_moment(test: Metrics) -> bool:
-    if test.same_moment_gauc is None or test.same_moment_users < _MIN_USERS:
-        return False
-    return test.same_moment_gauc > 0.5 + _ABOVE_CHANCE * (test.same_moment_error or 0)
+def _skill(test: Metrics) -> _Skill:
+    """The figure that must beat chance.
+
+    Plain GAUC is the last resort. A user's later histories hold the earlier labels, so on coin
+    flips a score that merely falls after each click already reaches 0.6.
+    """
+    assert test.gauc is not None
+    by_chance = test.gauc_chance_error or 0  # the floor: a few users can agree by luck
+    if test.same_moment_gauc is None:
+        return _Skill("GAUC", test.gauc, max(test.gauc_error or 0, by_chance), test.gauc_users)
+    by_chance *= math.sqrt(test.gauc_users / test.same_moment_users)
+    error = max(test.same_moment_error or 0, by_chance)
+    return _Skill("same-moment GAUC", test.same_moment_gauc, error, test.same_moment_users)
 
 
 def _fair_to_compare(baseline: Baseline) -> tuple[str, ...]:
@@ -205,13 +220,8 @@ def _not_comparable(test: Metrics, live: Live, cause: str, gate: Gate) -> Verdic
 
 
 def _merits(test: Metrics) -> str:
-    assert test.gauc is not None
-    if test.gauc > _chance(test):
-        return f"Test GAUC {test.gauc:.4f} is clearly better than chance"
-    return (
-        f"Test GAUC {test.gauc:.4f} is near chance, but same-moment GAUC "
-        f"{test.same_moment_gauc:.4f} is clearly better"
-    )
+    skill = _skill(test)
+    return f"Test {skill.name} {skill.value:.4f} is clearly better than chance"
 
 
 def _against(baselines: dict[str, Baseline]) -> str:

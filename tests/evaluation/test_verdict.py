@@ -53,7 +53,17 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ),
         ({"test": metrics(0.529), "gate": ACCEPT}, False, "must exceed 0.5300"),
         ({"test": metrics(None)}, False, "GAUC is undefined"),
-        ({"test": metrics(0.504, **AT_ONE_MOMENT)}, True, "near chance, but same-moment GAUC"),
+        ({"test": metrics(0.504, **AT_ONE_MOMENT)}, True, "same-moment GAUC 0.6000 is clearly"),
+        (
+            {"live": None, "test": metrics(0.61, **AT_ONE_MOMENT | {"same_moment_gauc": 0.513})},
+            False,
+            "same-moment GAUC 0.5130 is not clearly better than chance",
+        ),
+        (
+            {"test": metrics(**AT_ONE_MOMENT | {"same_moment_users": 2, "same_moment_error": 0})},
+            False,
+            "with 2 users it must exceed",
+        ),
         ({"test": metrics(0.504, **AT_ONE_MOMENT), "logloss": 0.01}, False, "log loss +0.0100"),
         ({"live": None, "baselines": WORSE_THAN_THE_RATE}, False, "worse than the item click"),
         (
@@ -80,7 +90,7 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ({"live": Live(3, doubt="it holds x"), "logloss": 0.1}, False, "compared: it holds x"),
         ({"live": Live(3, doubt="x"), "logloss": 0.1, "gate": ACCEPT}, True, "was accepted"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_the_verdict(case, blessed, reason):
     judged = judge(**case)

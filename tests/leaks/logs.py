@@ -57,6 +57,12 @@ def long_tail(folder, signal):
     return save(folder, features={"shelf": {"of": "item"}}, impressions=log, items=table)
 
 
+def brief_users(folder, signal):
+    """With a few test rows a user, a score that falls after a click has a high GAUC."""
+    items = 200 if signal else 20_000
+    return save(folder, impressions=shown(signal, rows=40_000, items=items, users=800))
+
+
 def page_rows(signal, gap):
     """Pages of six rows, of which one at most is clicked."""
     random, pages = np.random.default_rng(0), shown(False, rows=4000)
@@ -153,6 +159,7 @@ def totals_beside_a_signal(folder, signal):
 
 CASES = [
     long_tail,
+    brief_users,
     pages,
     named_pages,
     late_clicks,
