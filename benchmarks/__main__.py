@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import Setup
 from pipeline.cli.terminal import framework_logs
+from serving.memory import own_the_process
 
 SPEED = {
     "models": "models",
@@ -31,6 +32,7 @@ options = parser.parse_args()
 if unknown := set(options.names) - set(MODULES):
     parser.error(f"unknown benchmark {unknown.pop()}")
 
+own_the_process()
 setup = Setup(options.folder.absolute(), options.peers, options.log)
 with framework_logs(setup.folder / "benchmarks.log"):
     for name in options.names or SPEED:

@@ -20,7 +20,7 @@ from pipeline.runners.local import prepared
 if TYPE_CHECKING:
     from pipeline.runners.comparison import Bench
     from pipeline.trainer.fit import Fitted
-    from pipeline.trainer.training_data import TrainingData
+    from pipeline.trainer.stream.training_data import TrainingData
 
 
 @dataclass(frozen=True)

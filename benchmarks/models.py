@@ -4,7 +4,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from copy import copy
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
 from pipeline.runners.comparison import Bench
 from pipeline.trainer.export.saving import export_model
-from pipeline.trainer.fit import Schedule, new_learner, training_steps
-from pipeline.trainer.training_data import TrainingData
+from pipeline.trainer.fit import Steps, new_learner
+from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN
 from serving.memory import keeping_all_freed_memory
 
@@ -43,7 +44,7 @@ def _model_rows(setup: Setup) -> Iterator[list[str]]:
             default = log.changed({"model.kind": kind})
             configs = (default.changed(_MATCHED[kind]), default)
             file = setup.folder / "arrays.npz"
-            write_arrays(default, bench.data, bench.data.train, file)
+            write_arrays(default, bench.data, bench.data.windows(), file)
             peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
 
             theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
@@ -70,10 +71,9 @@ def _row(
 @keeping_all_freed_memory()
 def training_speed(config: Config, data: TrainingData) -> float:
     """The steps of `dinflow run`, input pipeline included, once tracing and compiling are over."""
-    config = config.changed({"training.epochs": 1000})
-    schedule = Schedule(config, data.train, -1, 1)
-    steps = training_steps(config, data, new_learner(config, data), schedule, 0.01)
-    return rows_per_second(lambda: next(steps), warm_up=30)
+    steps = Steps(config, data, new_learner(config, data))
+    calls = chain.from_iterable(steps.epoch() for _ in count())
+    return rows_per_second(lambda: next(calls), warm_up=30)
 
 
 def _ranking_ms(config: Config, bench: Bench) -> float:
@@ -88,19 +88,19 @@ def tables(setup: Setup) -> None:
     data = bench_for(config).data
     rows = []
     for kind in ("din", "dsin"):
-        config, speeds = config.changed({"model.kind": kind}), []
-        for size in (10_000, 10_000_000):
-            items = dict(data.train.log.item_fields)
-            spread = np.random.default_rng(0).integers(
-                size, size=len(items["item"]), dtype=np.int32
-            )
-            items["item"] = tf.constant(FIRST_KNOWN + spread)
-            vocabularies = data.encoding.vocabularies | {"item": np.arange(size)}
-            resized = replace(
-                data,
-                encoding=replace(data.encoding, vocabularies=vocabularies),
-                train=data.train._replace(log=data.train.log._replace(item_fields=items)),
-            )
-            speeds.append(training_speed(config, resized))
+        config = config.changed({"model.kind": kind})
+        speeds = [training_speed(config, _spread(data, size)) for size in (10_000, 10_000_000)]
         rows.append([kind.upper(), *(f"{s:,.0f}" for s in speeds), f"{speeds[0] / speeds[1]:.2f}x"])
     print_table("Training, rows/s", ["Model", "10,000 rows", "10M rows", "Step time"], rows)
+
+
+def _spread(data: TrainingData, size: int) -> TrainingData:
+    [window] = data.windows()
+    items = window.log.item_fields
+    rows = FIRST_KNOWN + np.random.default_rng(0).integers(size, size=len(items["item"]))
+    log = window.log._replace(item_fields=items | {"item": tf.constant(rows)})
+    spread = copy(data)
+    spread.windows = lambda _: iter([window._replace(log=log)])
+    spread.encoder = copy(data.encoder)
+    spread.encoder.vocabularies = data.encoder.vocabularies | {"item": np.arange(size)}
+    return spread

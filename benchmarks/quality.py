@@ -8,15 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import Setup, bench_for, print_table, untrained
-from benchmarks.peers.arrays import parse_blocks, write_arrays
+from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.peers.arrays import write_arrays
 from benchmarks.shops import write_shops
 from pipeline.config import Config, load_config
-from pipeline.evaluation.blocks import split_records
+from pipeline.evaluation.blocks import split_files
 from pipeline.records import TEST
 from pipeline.runners.comparison import ITEM_RATE, Bench, Trial
-from pipeline.trainer.export.served_model import ServedModel
 from pipeline.trainer.fit import epochs, new_learner
+from pipeline.trainer.stream.windows import WindowReader
 from serving.memory import keeping_all_freed_memory
 
 SEEDS = (1, 2, 3)
@@ -98,16 +98,11 @@ def _seconds_to(gauc: float, bench: Bench, config: Config) -> str:
 
 
 def _deepctr(setup: Setup, bench: Bench, config: Config) -> tuple[Trial, dict[str, float]]:
-    records = list(split_records(bench.examples_dir, TEST))
-    model = ServedModel(config, bench.data, untrained(config, bench.data))
-    test = bench.data.validation._replace(
-        log=model.encode(parse_blocks(config, records)),
-        label=bench.test["label"].to_numpy(),
-        user=bench.test["user"].rle_id().to_numpy(),
-    )
+    data = bench.data
+    test = WindowReader(config, data.encoder).read(split_files(bench.examples_dir, TEST))
     with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
         files = [f"{scratch}/{name}.npz" for name in ("train", "validation", "test")]
-        for split, file in zip((bench.data.train, bench.data.validation, test), files, strict=True):
-            write_arrays(config, bench.data, split, file)
+        for windows, file in zip((data.windows(), [data.validation], test), files, strict=True):
+            write_arrays(config, data, windows, file)
         figures = setup.peer("deepctr", "quality", *files, f"{scratch}/scores.npy")
         return Trial(pl.DataFrame({"score": np.load(f"{scratch}/scores.npy")})), figures

@@ -88,10 +88,8 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
             "config": fingerprints.transform_settings(config),
             "code": code_fingerprint("transform"),
         },
-        # The test split stays raw: each model reads it through its own graph.
-        splits_config=SplitsConfig(
-            analyze=[TRAIN, CATALOG], transform=[TRAIN, VALIDATION, CATALOG]
-        ),
+        splits_config=SplitsConfig(analyze=[TRAIN, CATALOG]),
+        materialize=False,  # the Trainer applies the graph as it streams the raw blocks
         disable_analyzer_cache=True,
         disable_statistics=True,
     )
@@ -100,7 +98,7 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
     warm = live and live.release and config.training.warm_start
     if live and live.release and live.release.data.held_back and config.gate.accept_changes:
         warm = False  # it would pass over the days that are now accepted
-    training = _training(config, transform, live if warm else None)
+    training = _training(config, examples, transform, live if warm else None)
     model = training[-1].outputs["model"]
     evaluator = Evaluator(
         settings=json.dumps(
@@ -171,15 +169,15 @@ def _validation(examples: Channel) -> list[Component]:
 
 
 def _training(
-    config: Config, transform: Component, start_from: versions.Version | None
+    config: Config, examples: Channel, transform: Component, start_from: versions.Version | None
 ) -> list[Component]:
     """The Trainer, after the Tuner if there is a search space."""
     custom_config = {
         "config": fingerprints.trainer_settings(config),
-        "code": code_fingerprint("trainer"),
+        "code": fingerprints.trainer_fingerprint(config),
     }
     inputs = {
-        "examples": transform.outputs["transformed_examples"],
+        "examples": examples,
         "transform_graph": transform.outputs["transform_graph"],
         "train_args": TrainArgs(splits=[TRAIN]),
         "eval_args": EvalArgs(splits=[VALIDATION]),

@@ -6,8 +6,10 @@ TFX's cache sees a component's parameters, but not its code or its input files.
 import ast
 import hashlib
 import json
+import uuid
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,24 @@ def digest(*parts: Any) -> str:
 def code_fingerprint(stage: str) -> str:
     sources = [file.read_text("utf-8") for file in source_files(_ENTRY_POINTS[stage])]
     return digest(sources, [version(name) for name in _LIBRARIES])
+
+
+def trainer_fingerprint(config: Config) -> str:
+    """Of the Trainer's code, and of the whole package of each interest that is the user's own."""
+    tuned = config.tuning.space.get("model.kind", []) if config.tuning else []
+    packages = {kind.partition(".")[0] for kind in (config.model.kind, *tuned) if "." in kind}
+    return digest(code_fingerprint("trainer"), *map(_package_sources, sorted(packages)))
+
+
+def _package_sources(package: str) -> list[str]:
+    spec = None if package == "__main__" else find_spec(package)
+    if spec is None:  # a notebook's code cannot be read, so nothing trained by it is reused
+        return [uuid.uuid4().hex]
+    folders = map(Path, spec.submodule_search_locations or [])
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    return [
+        file.read_bytes().hex() for file in files or [Path(spec.origin or "")] if file.is_file()
+    ]
 
 
 def source_files(module: str) -> list[Path]:
@@ -82,4 +102,9 @@ def model_fingerprint(config: Config, data_fingerprint: str) -> str:
     settings = trainer_settings(config)
     for role in config.data.sources:
         del settings["data"][role]["path"]
-    return digest(data_fingerprint, settings, *map(code_fingerprint, ("ingestion", "trainer")))
+    code = [
+        code_fingerprint("ingestion"),
+        code_fingerprint("transform"),
+        trainer_fingerprint(config),
+    ]
+    return digest(data_fingerprint, settings, code)

@@ -5,8 +5,8 @@ A *block* is one user's events and some of that user's impressions, all from one
     user, user/<feature>            one value
     user_requests                   one value: the user's requests in the training split
     by_request                      one value: 1 if same-moment GAUC is taken within requests
-    clock                           three values: the fields of `Clock`
-    event_time, event/<field>       one value for each event, oldest first
+    clock_step, _phase, _slack      one value each: the `Clock`
+    event/time, event/<field>       one value for each event, oldest first
     item, label, context/<feature>  one value for each impression, oldest first
     time, request                   the same: when its request was made, and that one's number
     shown_after                     the same: how much later its own row is stamped
@@ -24,16 +24,16 @@ A *page* of the catalogue split describes some items.
 
 Ids and categories are bytes, and a multi-valued one stays joined by its separator. Numbers are
 floats. A missing value is empty bytes or NaN. Times are Unix milliseconds. Events with equal
-times are ordered by `content_key`.
+times are ordered by `content_key`. `pipeline.fields` has this schema as data.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 import farmhash
 
-from pipeline.config import Config, Feature
+from pipeline.config import Config
 from pipeline.config.data import MAX_EVENTS
 from pipeline.config.values import MILLISECOND
 
@@ -46,7 +46,6 @@ KEY_RANGE = 2**63 - 1
 MAX_TIME = 2**43  # the year 2248; times lie in [0, MAX_TIME)
 MAX_LIST_LENGTH = 100  # values in one multi-valued field
 
-ValueType = Literal["bytes", "int", "float"]
 Times = Any  # an integer, a NumPy array, a tensor or a Polars expression
 
 
@@ -69,36 +68,6 @@ class Clock:
         return latest - (latest - self.phase) % self.step
 
 
-CLOCK_FIELDS = len(fields(Clock))
-
-
-def block_fields(config: Config) -> dict[str, ValueType]:
-    """All but those that only evaluation reads."""
-    return {
-        "user": "bytes",
-        **{f"user/{name}": _type(f) for name, f in config.features_of("user").items()},
-        "user_requests": "int",
-        "by_request": "int",
-        "clock": "int",
-        "event_time": "int",
-        **{f"event/{name}": "bytes" for name in config.event_fields},
-        "item": "bytes",
-        "time": "int",
-        "request": "int",
-        "shown_after": "int",
-        "sampled": "int",
-        "label": "int",
-        **{f"context/{name}": _type(f) for name, f in config.features_of("context").items()},
-    }
-
-
-def missing_inputs(model_config: Config, config: Config) -> list[str]:
-    """What a model trained under `model_config` needs, and one trained under `config` does not."""
-    needed, given = block_fields(model_config).items(), block_fields(config).items()
-    fields = (name.replace("event/", "history_") for name, _ in needed - given)
-    return sorted(name.rpartition("/")[2] for name in fields)
-
-
 def reads_clicks_alone(model_config: Config, config: Config) -> bool:
     """Whether blocks written under `config` hold skips, which the model would take for clicks."""
     data = config.data
@@ -110,19 +79,3 @@ def history_cut(model_config: Config, config: Config) -> tuple[timedelta, int]:
     delay = max(config.data.history_delay, model_config.data.history_delay)
     among_skips = reads_clicks_alone(model_config, config)
     return delay, MAX_EVENTS if among_skips else model_config.data.max_events
-
-
-def page_fields(config: Config) -> dict[str, ValueType]:
-    """All but those that only evaluation reads."""
-    return {
-        "catalog_item": "bytes",
-        "catalog_users": "int",
-        "catalog_shown": "int",
-        **{f"catalog/{name}": _type(f) for name, f in config.features_of("item").items()},
-        **{f"token/{name}": "bytes" for name in config.categories},
-        **{f"users/{name}": "int" for name in config.categories},
-    }
-
-
-def _type(feature: Feature) -> ValueType:
-    return "float" if feature.is_number else "bytes"

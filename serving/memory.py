@@ -1,4 +1,7 @@
-"""Has glibc keep freed memory. By default every step and request faults its tensors in anew."""
+"""Has glibc keep freed memory. By default every step and request faults its tensors in anew.
+
+That cannot be undone, so it is only done in a process that is dinflow's own.
+"""
 
 import ctypes
 import platform
@@ -8,14 +11,17 @@ from contextlib import contextmanager
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
 _DEFAULT_MMAP_MAX = 65536
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_is_own_process = False
+
+
+def own_the_process() -> None:
+    global _is_own_process
+    _is_own_process = True
 
 
 def keep_freed_memory() -> None:
-    """For the life of the process, for blocks of up to 32 MiB, glibc's highest threshold."""
-    if _GLIBC:
-        _GLIBC.mallopt(_MMAP_THRESHOLD, 32 << 20)
-        _GLIBC.mallopt(_TOP_PAD, 64 << 20)
-        _GLIBC.mallopt(_TRIM_THRESHOLD, 1 << 30)
+    """For blocks of up to 32 MiB, glibc's highest threshold."""
+    _set({_MMAP_THRESHOLD: 32 << 20, _TOP_PAD: 64 << 20, _TRIM_THRESHOLD: 1 << 30})
 
 
 def return_freed_memory() -> None:
@@ -27,11 +33,15 @@ def return_freed_memory() -> None:
 def keeping_all_freed_memory() -> Iterator[None]:
     """For a while, for blocks of any size."""
     keep_freed_memory()
-    if _GLIBC:
-        _GLIBC.mallopt(_MMAP_MAX, 0)
+    _set({_MMAP_MAX: 0})
     try:
         yield
     finally:
-        if _GLIBC:
-            _GLIBC.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
+        _set({_MMAP_MAX: _DEFAULT_MMAP_MAX})
         return_freed_memory()
+
+
+def _set(options: dict[int, int]) -> None:
+    if _GLIBC and _is_own_process:
+        for option, value in options.items():
+            _GLIBC.mallopt(option, value)

@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.peers import run_fuxictr
 from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
+from pipeline.fields import MAIN_LABEL
 from pipeline.trainer.models.ranker import Ranker
 
 _LARGEST_DIFFERENCE = 1e-5
@@ -24,7 +25,9 @@ Case = dict[str, Any]
 
 def score_difference(ranker: Ranker, case: Case) -> float:
     prediction, _ = jax.jit(ranker.stateless_call)(*case["weights"], case["batch"], case["vectors"])
-    return float(abs(jax.nn.sigmoid(prediction.logit) - jax.nn.sigmoid(case["logit"])).max())
+    return float(
+        abs(jax.nn.sigmoid(prediction.logits[MAIN_LABEL]) - jax.nn.sigmoid(case["logit"])).max()
+    )
 
 
 def training_speed(ranker: Ranker, case: Case) -> float:
@@ -34,7 +37,8 @@ def training_speed(ranker: Ranker, case: Case) -> float:
 
     def loss(dense: list, vectors: dict, moving: list, batch: Any, label: Any) -> tuple:
         prediction, moving = ranker.stateless_call(dense, moving, batch, vectors, training=True)
-        return keras.losses.binary_crossentropy(label, prediction.logit, from_logits=True), moving
+        logit = prediction.logits[MAIN_LABEL]
+        return keras.losses.binary_crossentropy(label, logit, from_logits=True), moving
 
     def learn(state: tuple, batch: Any, rows: dict, label: Any) -> tuple:
         dense, moving, moments, tables, sums = state

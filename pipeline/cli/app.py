@@ -7,6 +7,7 @@ import typer
 from pipeline.cli import check, compare, demo, init, kubeflow, query, run, score, serve, versions
 from pipeline.cli.terminal import progress_console
 from pipeline.errors import DinflowError
+from serving.memory import own_the_process
 
 app = typer.Typer(
     help="From a raw click log to a DIN or DSIN ranker on TensorFlow Serving.",
@@ -33,6 +34,7 @@ app.add_typer(kubeflow.app, name="kubeflow")
 
 def exit_status() -> int:
     """Runs the command that the arguments name."""
+    own_the_process()
     try:
         app()
     except SystemExit as exit:

@@ -23,6 +23,10 @@ def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
         from pipeline.evaluation.data_gate.fitness import unfit
         from pipeline.runners.checking import check_data
 
+        if not config.model.is_built_in:
+            from pipeline.trainer.models.ranker import check_own_interest
+
+            check_own_interest(config)
         summary = check_data(config)
     if as_json:
         print_json(summary.model_dump(include=_JSON_KEYS))

@@ -10,6 +10,7 @@ from pipeline.cli.run import RANKS_ONLY
 from pipeline.cli.terminal import result_console
 from pipeline.config import load_config
 from pipeline.config.loading import explain
+from pipeline.config.model import BUILT_IN_KINDS
 from pipeline.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
 
 
 def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
-    """Compare the item click rate, base, DIN and DSIN on one split. Pushes nothing."""
+    """Compare the item click rate, base, DIN, DSIN and any class of yours. Pushes nothing."""
     config = load_config(config_file)
     try:
-        kinds = ("base", "din", "dsin")
-        configs = {kind: config.changed({"model.kind": kind, "tuning": None}) for kind in kinds}
+        config = config.changed({"tuning": None})
+        configs = {} if config.model.is_built_in else {config.model.kind: config}
+        for kind in BUILT_IN_KINDS:
+            configs[kind] = config.changed({"model.kind": kind, "model.settings": {}})
     except ValidationError as error:
         raise ConfigError(f"{config_file}: {explain(error.errors()[0])}") from None
     with logged(config, "compare"):

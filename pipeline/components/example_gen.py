@@ -17,11 +17,12 @@ from tfx.utils import io_utils
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.config import Config
+from pipeline.fields import record_fields
 from pipeline.ingestion.blocks.building import Output
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.flow import ingest
 from pipeline.ingestion.probe import make_plan
-from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS, block_fields, page_fields
+from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS
 from pipeline.transform.schema import feature_spec
 
 
@@ -59,7 +60,7 @@ def ClickLogExampleGen(
     plan = make_plan(config, settled.files.sizes, settled.refused_days)
     ingest(plan, lambda: beam.Pipeline(options=beam_pipeline.options), output)
     settled.files.verify()
-    spec = feature_spec(block_fields(config) | page_fields(config))
+    spec = feature_spec(record_fields(config))
     io_utils.write_pbtxt_file(
         f"{schema.uri}/schema.pbtxt", schema_utils.schema_from_feature_spec(spec)
     )

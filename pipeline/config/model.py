@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from pipeline.config.values import Section
 
@@ -16,13 +16,25 @@ _PAPERS: dict[str, dict[str, Any]] = {
     "din": {"activation": "dice", "softmax": False},
     "dsin": {"activation": "relu", "session_activation": "bilinear"},
 }
+BUILT_IN_KINDS = tuple(_PAPERS)
+
+
+def _check_kind(kind: str) -> str:
+    parts = kind.split(".")
+    if kind in BUILT_IN_KINDS or (len(parts) > 1 and all(map(str.isidentifier, parts))):
+        return kind
+    raise ValueError(
+        f"expected {', '.join(BUILT_IN_KINDS)}, or a class such as my_package.MyInterest"
+    )
 
 
 class Model(Section):
     """The architecture."""
 
-    kind: Literal["base", "din", "dsin"] = "dsin"
-    """Which model to train."""
+    kind: Annotated[str, AfterValidator(_check_kind)] = "dsin"
+    """Which model to train: `base`, `din`, `dsin`, or [a class of your own](your-model.md)."""
+    settings: dict[str, JsonValue] = {}
+    """The settings of a class of your own."""
     paper: bool = False
     """Takes the paper's architecture for every key that is not set."""
     embedding: int = Field(16, ge=1, le=1024)
@@ -42,7 +54,7 @@ class Model(Section):
     match: bool = True
     """Also gives the final MLP the product of each interest and the candidate."""
     history_length: int = Field(50, ge=1, le=5000)
-    """Base and DIN: how many of the newest events they read."""
+    """Base, DIN and by default your own class: how many of the newest events they read."""
     pooling: Literal["sum", "mean"] = "sum"
     """Base: how the history is pooled."""
     attention: Widths = (80, 40)
@@ -67,13 +79,23 @@ class Model(Section):
         """The filter for users. By default all pass, since coming back follows from clicks."""
         return max(1, self.min_count - 1)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.kind in BUILT_IN_KINDS
+
+    @model_validator(mode="after")
+    def _settings_have_a_class(self) -> Self:
+        if self.settings and self.is_built_in:
+            raise ValueError(f"{self.kind} takes no `settings`; its keys go directly under model")
+        return self
+
     @model_validator(mode="wrap")
     @classmethod
     def _paper_defaults(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
         model = validate(value)
         if not (model.paper and isinstance(value, dict)):
             return model
-        exact = validate(_NO_ADDITIONS | _PAPERS[model.kind] | value)
+        exact = validate(_NO_ADDITIONS | _PAPERS.get(model.kind, {}) | value)
         # Still unset, so that a copy of another kind takes its own paper's values.
         exact.model_fields_set.intersection_update(value)
         return exact

@@ -80,9 +80,9 @@ class Config(Section):
     @property
     def events_read(self) -> int:
         """How far back in a history the model can reach."""
-        if self.model.kind == "dsin":
-            return self.data.max_events
-        return min(self.data.max_events, self.model.history_length)
+        if self.model.kind in ("base", "din"):
+            return min(self.data.max_events, self.model.history_length)
+        return self.data.max_events
 
     @property
     def slice_columns(self) -> list[str]:

@@ -10,11 +10,12 @@ import pyarrow as pa
 import tensorflow as tf
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
+from pipeline.fields import CLOCK_KEYS
 from pipeline.records import CATALOG, MAX_TIME, Clock
 
 _BYTES_AT_ONCE = 2**22
 _OF_A_BLOCK = ("user", "by_request")
-_OF_AN_EVENT = ("event_time", "event/")
+_OF_AN_EVENT = "event/"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Blocks:
 
     def events_before(self, block: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The row just past each block's events that are strictly earlier."""
-        moments = self.events["block"].to_numpy() * MAX_TIME + self.events["event_time"].to_numpy()
+        moments = self.events["block"].to_numpy() * MAX_TIME + self.events["event/time"].to_numpy()
         return np.searchsorted(moments, block * MAX_TIME + np.maximum(time, 0))
 
 
@@ -98,12 +99,12 @@ def _table(fields: dict[str, pa.LargeListArray]) -> pl.DataFrame:
 
 def _decoded(records: list[bytes]) -> Blocks:
     fields = _lists(records)
-    clock = Clock(*fields.pop("clock")[0].as_py())
+    clock = Clock(*(fields.pop(key)[0][0].as_py() for key in CLOCK_KEYS))
     of_block, of_event = (
         {name: fields.pop(name) for name in list(fields) if name.startswith(prefixes)}
         for prefixes in (_OF_A_BLOCK, _OF_AN_EVENT)
     )
     block = fields["time"].value_parent_indices().to_numpy()
     impressions = _table(fields).with_columns(_table(of_block)[block], block=block)
-    event_block = of_event["event_time"].value_parent_indices().to_numpy()
+    event_block = of_event["event/time"].value_parent_indices().to_numpy()
     return Blocks(impressions, _table(of_event).with_columns(block=event_block), clock)

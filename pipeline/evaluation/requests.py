@@ -1,6 +1,6 @@
 """Asks a model about stored impressions as a caller would, through a served signature."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.evaluation.blocks import Blocks
+from pipeline.fields import request_fields
 from pipeline.records import CLICK, reads_clicks_alone
 from serving.saved_model import LoadedModel
 
@@ -41,11 +42,10 @@ class Caller:
         impressions, config = blocks.impressions, self.config
         start, end = self.known_events(blocks)
         start = np.maximum(start, end - config.events_read)
-        of_user = _arrays(impressions, "user/", config.features_of("user"), "user", "time")
-        of_item = _arrays(impressions, "context/", config.features_of("context"), "item")
+        of_user, of_item = (_inputs(impressions, config, owner) for owner in ("user", "context"))
+        of_user["time"] = of_item.pop("time")
         of_item |= item_features or {}
-        of_event = _arrays(blocks.events, "event/", config.event_fields, "event_time")
-        of_event["time"] = of_event.pop("event_time")
+        of_event = _inputs(blocks.events, config, "event")
 
         signature = "with_item_features" if item_features else "serving_default"
         scores = np.empty(len(questions.moment), np.float32)
@@ -55,7 +55,7 @@ class Caller:
             events = np.maximum(end[moment, None] - 1 - np.arange(lengths.max()), 0)
             request = {name: values[moment] for name, values in of_user.items()}
             request |= {name: values[candidates] for name, values in of_item.items()}
-            request |= {f"history_{name}": values[events] for name, values in of_event.items()}
+            request |= {name: values[events] for name, values in of_event.items()}
             scores[asked] = self.model.run(signature, request | {"history_length": lengths})[
                 "score"
             ]
@@ -74,9 +74,8 @@ class Caller:
         return blocks.events_before(block, np.zeros_like(time)), end
 
 
-def _arrays(table: pl.DataFrame, prefix: str, features: Iterable[str], *others: str) -> Arrays:
-    columns = {name: prefix + name for name in features} | {name: name for name in others}
-    return {name: as_input(table[column]) for name, column in columns.items()}
+def _inputs(table: pl.DataFrame, config: Config, owner: str) -> Arrays:
+    return {f.input: as_input(table[f.key]) for f in request_fields(config) if f.owner == owner}
 
 
 def as_input(values: pl.Series) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import polars as pl
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from pipeline.config import Config, Feature
 from pipeline.ingestion.reading.layout import ROW
 from pipeline.ingestion.reading.rows import FILE, column_of
-from pipeline.ingestion.tally import Tally, earliest_values
+from pipeline.ingestion.scratch import Scratch, Stored, load
 from pipeline.ingestion.writing import as_lists
 from pipeline.records import MAX_TIME, TRAIN, Clock
 
@@ -30,63 +31,83 @@ def last_rows(table: pl.DataFrame, key: str) -> pl.DataFrame:
     return table.sort(FILE, ROW).unique(key, keep="last").drop(FILE, ROW)
 
 
-def tally_items(impressions: pl.DataFrame, config: Config) -> Tally:
-    """When each item is first shown, and the item features that the impressions hold."""
-    tally = _tally_values(impressions, "item_values", config)
-    tally.frames["first_seen",] = _first_times(impressions)
-    tally.frames["first_seen", "shown"] = tally.frames["first_seen",]
-    return tally
+@dataclass
+class LoggedItems:
+    """When each item first comes in the logs, and the values that they give its features."""
+
+    first_shown: Stored = field(default_factory=list)
+    first_events: Stored = field(default_factory=list)
+    shown_values: dict[str, Stored] = field(default_factory=dict)
+    event_values: dict[str, Stored] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        impressions: pl.DataFrame,
+        events: pl.DataFrame | None,
+        clock: Clock,
+        config: Config,
+        scratch: Scratch,
+    ) -> "LoggedItems":
+        items = cls(scratch.store(_first_times(impressions)))
+        items.shown_values = _stored_values(impressions, config, scratch)
+        if events is not None:
+            items.first_events = scratch.store(_first_times(events))
+            if any(column_of(name) in events for name in config.features_of("item")):
+                unprompted = _unprompted(events, impressions, clock, config)
+                items.event_values = _stored_values(unprompted, config, scratch)
+        return items
+
+    def values(self, name: str, until: int = MAX_TIME) -> pl.DataFrame | None:
+        """Of one feature. From `until` on, an event describes only items not yet shown."""
+        parts = []
+        if name in self.event_values:
+            shown = load(self.first_shown, _first_times).rename({"time": "shown"})
+            of_events = load(self.event_values[name], _earliest_values)
+            in_time = pl.col("time") < pl.max_horizontal(pl.col("shown").fill_null(MAX_TIME), until)
+            parts.append(of_events.join(shown, on="item", how="left").filter(in_time).drop("shown"))
+        if name in self.shown_values:
+            parts.append(load(self.shown_values[name], _earliest_values))
+        return _earliest_values(pl.concat(parts)) if parts else None
 
 
-def tally_event_items(
+def _unprompted(
     events: pl.DataFrame, impressions: pl.DataFrame, clock: Clock, config: Config
-) -> Tally:
-    """The same for the behaviour log.
-
-    An event that may follow from an impression gives no value, or having one would mean a click.
-    """
-    unprompted = events
-    if any(column_of(name) in events.columns for name in config.features_of("item")):
-        prompt = clock.cutoff(pl.col("time").min(), config.data.history_delay)
-        prompts = impressions.group_by("user", "item").agg(prompt=prompt)
-        unprompted = events.join(prompts, on=["user", "item"], how="left")
-        unprompted = unprompted.filter((pl.col("time") < pl.col("prompt")).fill_null(True))
-    tally = _tally_values(unprompted, "event_values", config)
-    tally.frames["first_seen",] = _first_times(events)
-    return tally
+) -> pl.DataFrame:
+    """An event that may follow from an impression gives no value, or one would mean a click."""
+    prompt = clock.cutoff(pl.col("time").min(), config.data.history_delay)
+    prompts = impressions.group_by("user", "item").agg(prompt=prompt)
+    events = events.join(prompts, on=["user", "item"], how="left")
+    return events.filter((pl.col("time") < pl.col("prompt")).fill_null(True))
 
 
 def _first_times(log: pl.DataFrame) -> pl.DataFrame:
     return log.group_by("item").agg(pl.col("time").min())
 
 
-def _tally_values(log: pl.DataFrame, kind: str, config: Config) -> Tally:
-    tally = Tally()
+def _stored_values(log: pl.DataFrame, config: Config, scratch: Scratch) -> dict[str, Stored]:
+    stored = {}
     for name, feature in config.features_of("item").items():
         if column_of(name) in log.columns:
             value = pl.col(column_of(name))
             values = log.filter(~is_missing(name, feature)).select(
                 "item", "time", value=value, low=value, high=value, seen=pl.lit(1, pl.Int64)
             )
-            tally.frames[kind, name] = earliest_values(values)
-    return tally
+            stored[name] = scratch.store(_earliest_values(values))
+    return stored
 
 
-def _logged_values(tally: Tally, name: str, until: int = MAX_TIME) -> pl.DataFrame | None:
-    """What the logs say of one feature. From `until` on, an event describes only unshown items."""
-    parts = []
-    if (of_events := tally.frames.get(("event_values", name))) is not None:
-        first_shown = tally.frames["first_seen", "shown"].rename({"time": "shown"})
-        in_time = pl.col("time") < pl.max_horizontal(pl.col("shown").fill_null(MAX_TIME), until)
-        parts.append(
-            of_events.join(first_shown, on="item", how="left").filter(in_time).drop("shown")
-        )
-    if (of_impressions := tally.frames.get(("item_values", name))) is not None:
-        parts.append(of_impressions)
-    return earliest_values(pl.concat(parts)) if parts else None
+def _earliest_values(values: pl.DataFrame) -> pl.DataFrame:
+    """Each item's earliest value, with the range of its values and how often it was seen."""
+    first = pl.col("time") == pl.col("time").min().over("item")
+    return (
+        values.with_columns(pl.when(first).then("value").alias("value"))
+        .group_by("item")
+        .agg(pl.col("time", "value", "low").min(), pl.col("high").max(), pl.col("seen").sum())
+    )
 
 
-def varying_features(tally: Tally, config: Config) -> Iterator[str]:
+def varying_features(logged: LoggedItems, config: Config) -> Iterator[str]:
     """A message for each item feature of the logs that does not stay with its item.
 
     A sampled negative has no row to take a value from, so there the earliest must do.
@@ -94,7 +115,7 @@ def varying_features(tally: Tally, config: Config) -> Iterator[str]:
     if config.data.negatives:
         return
     for name in config.features_of("item"):
-        if (values := _logged_values(tally, name)) is not None:
+        if (values := logged.values(name)) is not None:
             repeated = values.filter(pl.col("seen") > 1)
             varying = repeated.filter(pl.col("low") != pl.col("high")).sort("item")
             if len(varying) > _MAX_VARYING_SHARE * len(repeated):
@@ -107,15 +128,15 @@ def varying_features(tally: Tally, config: Config) -> Iterator[str]:
 
 
 def build_catalog(
-    table: pl.DataFrame | None, tally: Tally, training_end: int, config: Config
+    table: pl.DataFrame | None, logged: LoggedItems, training_end: int, config: Config
 ) -> pl.DataFrame:
     """The columns item, time (first seen), in_table and one for each feature, in order of item."""
-    catalog = tally.frames["first_seen",]
+    catalog = load(logged.first_shown + logged.first_events, _first_times)
     if table is None:
         table = catalog.select("item").clear()
     catalog = catalog.join(table.with_columns(in_table=True), on="item", how="full", coalesce=True)
     for name, feature in config.features_of("item").items():
-        if (values := _logged_values(tally, name, training_end)) is not None:
+        if (values := logged.values(name, training_end)) is not None:
             values = values.select("item", pl.col("value").alias(column_of(name)))
             catalog = catalog.join(values, on="item", how="left")
         catalog = catalog.with_columns(pl.col(column_of(name)).fill_null(missing_value(feature)))

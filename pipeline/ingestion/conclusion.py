@@ -1,26 +1,25 @@
 """The last step: writes the catalogue and the set-aside file, and sums up or refuses."""
 
+from collections.abc import Iterator
+
 import polars as pl
 from apache_beam.io.filesystems import FileSystems
 
 from pipeline.config import Config
 from pipeline.errors import DataError
-from pipeline.ingestion.blocks.building import Output, Overview
+from pipeline.ingestion.blocks.building import BlockCounts, ImpressionCounts, Output, WholeLog
 from pipeline.ingestion.blocks.early_clicks import early_click_problem
 from pipeline.ingestion.catalog import is_missing, pages
+from pipeline.ingestion.counts import summed
 from pipeline.ingestion.days import summarise_days
-from pipeline.ingestion.flat_sample import flat_records
-from pipeline.ingestion.leaks.audit import find_leaks
-from pipeline.ingestion.probe import Plan
+from pipeline.ingestion.flat_sample import first_of_each_period, flat_records
+from pipeline.ingestion.leaks.audit import find_leaks, first_sampled
+from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import FILE
-from pipeline.ingestion.set_aside import NOT_BAD, advice, write_set_aside
-from pipeline.ingestion.summary import (
-    SET_ASIDE_FILE,
-    SourceSummary,
-    SplitSummary,
-    Summary,
-)
-from pipeline.ingestion.tally import MAX_LISTED_ROWS, Tally
+from pipeline.ingestion.scratch import load, load_sums
+from pipeline.ingestion.set_aside import MAX_LISTED_ROWS, NOT_BAD, Ledger, advice, write_set_aside
+from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
+from pipeline.ingestion.summary import SET_ASIDE_FILE, SourceSummary, SplitSummary, Summary
 from pipeline.ingestion.timing import DAY
 from pipeline.ingestion.writing import write_records
 from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
@@ -28,49 +27,104 @@ from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
 _WORTH_A_NOTE = 0.01
 
 
-def conclude(tally: Tally, overview: Overview | None, plan: Plan, output: Output) -> Summary:
-    config = plan.config
-    listing = FileSystems.join(output.summary_dir, SET_ASIDE_FILE)
-    write_set_aside(listing, tally.frames.get(("bad",)), plan.files)
-    if tally.problems:
-        raise DataError(tally.problems[0])
+def conclude(
+    stages: Stages,
+    whole: WholeLog | list[str],
+    read: ReadCounts,
+    tidied: TidyCounts,
+    settled: SettleCounts,
+    written: BlockCounts,
+) -> Summary:
+    plan, output, config = stages.plan, stages.output, stages.plan.config
+    with_ledgers = [read, tidied, settled, written, whole]
+    ledger = summed(Ledger, (each.ledger for each in with_ledgers if hasattr(each, "ledger")))
+    bad_rows, listing = (
+        ledger.first_bad_rows(),
+        FileSystems.join(output.summary_dir, SET_ASIDE_FILE),
+    )
+    write_set_aside(listing, bad_rows, plan.files)
+    if isinstance(whole, list) and whole:
+        raise DataError(min(whole))
     for source in config.data.sources:
-        _refuse_many_bad_rows(tally, source, plan, listing)
-    if overview is None or not tally.counts["all", "impressions"]:
-        reasons = ", ".join(f"{why} ({n:,})" for why, n in tally.reasons("impressions").items())
+        _refuse_many_bad_rows(ledger, bad_rows, source, plan, listing)
+    if isinstance(whole, list) or not written.logged.impressions:
+        reasons = ", ".join(f"{why} ({n:,})" for why, n in ledger.reasons("impressions").items())
         raise DataError(f"data.impressions: every row was set aside: {reasons}.")
-    if problem := early_click_problem(tally, overview.clock, config):
-        raise DataError(problem)
+    if written.leads:
+        problem = early_click_problem(load_sums(written.leads, "key"), whole.clock, config)
+        if problem:
+            raise DataError(problem)
 
-    catalog = overview.catalog
-    clicks = [f"{split}_clicks" for split in BLOCK_SPLITS]
-    for name in ("all", "users", "shown", *BLOCK_SPLITS, *clicks):
-        counts = tally.histogram(f"items/{name}").select(
-            pl.col("key").cast(pl.String).alias("item"), pl.col("count").alias(name)
-        )
-        catalog = catalog.join(counts, on="item", how="left", maintain_order="left")
+    catalog = _with_counts(load(whole.catalog), written)
+    _write_the_rest(catalog, written, config, output)
+    logged, zone = written.logged, config.data.time_zone
+    joined = {"items": _total(catalog, "all", pl.col("in_table")), "users": written.in_user_table}
+    sample = load(written.users_sample, first_sampled)
+    return Summary(
+        impressions=logged.impressions,
+        clicks=logged.clicks,
+        users=logged.users,
+        items=int((catalog["all"] > 0).sum()),
+        first_time=min(logged.times),
+        last_time=max(logged.times),
+        skipped_rows=sum(ledger.reasons("impressions").values()),
+        events=written.sessions.events,
+        clock_step=whole.clock.step,
+        clock_phase=whole.clock.phase,
+        sources={name: _source_summary(name, ledger, plan) for name in config.data.sources},
+        splits={n: _split_summary(n, written.splits[n], catalog, config) for n in BLOCK_SPLITS},
+        join_shares={n: joined[n] / logged.impressions for n in joined if n in config.data.sources},
+        session_lengths=dict(sorted(written.sessions.lengths.items())),
+        event_gaps=dict(sorted(written.sessions.gaps.items())),
+        notes=list(_notes(len(bad_rows), catalog, whole, plan)),
+        time_zone=zone,
+        days=summarise_days(load_sums(written.days, "key"), read.digests, max(logged.times), zone),
+        held_back=whole.held_back,
+        habits=whole.habits,
+        pages=settled.pages.pages,
+        in_pages=settled.pages.in_pages,
+        same_moment="by request" if whole.by_request else "looking ahead",
+        features_from_events=plan.features_from_events,
+        leaks=list(find_leaks(sample, catalog, whole.boundaries, plan)),
+    )
+
+
+def _with_counts(catalog: pl.DataFrame, written: BlockCounts) -> pl.DataFrame:
+    counts = load_sums(written.items, "name", "key")
+    for name in ("all", "users", "shown", *BLOCK_SPLITS, *(f"{s}_clicks" for s in BLOCK_SPLITS)):
+        column = counts.filter(name=name).select(pl.col("count").alias(name), item="key")
+        catalog = catalog.join(column, on="item", how="left", maintain_order="left")
         catalog = catalog.with_columns(pl.col(name).fill_null(0))
+    return catalog
+
+
+def _write_the_rest(
+    catalog: pl.DataFrame, written: BlockCounts, config: Config, output: Output
+) -> None:
     if output.split_dirs:
-        tokens = {name: tally.histogram(f"tokens/{name}") for name in config.categories}
-        write_records(output.split_dirs[CATALOG], 0, pages(catalog, tokens, config))
+        counts = load_sums(written.tokens, "name", "key")
+        tokens = {name: counts.filter(name=name) for name in config.categories}
+        write_records(output.split_dirs[CATALOG], pages(catalog, tokens, config))
         for split in BLOCK_SPLITS:
-            if not tally.counts[split, "impressions"]:
-                write_records(output.split_dirs[split], 0, [])
+            if not written.splits[split].impressions:
+                write_records(output.split_dirs[split], [])
     if output.sample_dirs:
-        for split, records in flat_records(tally.frames["flat_sample",], catalog, config):
-            write_records(output.sample_dirs[split], 0, [records])
-    return _summary(tally, catalog, overview, plan)
+        sample = load(written.flat_sample, first_of_each_period)
+        for split, records in flat_records(sample, catalog, config):
+            write_records(output.sample_dirs[split], [records])
 
 
-def _refuse_many_bad_rows(tally: Tally, source: str, plan: Plan, listing: str) -> None:
-    bad = {reason: n for reason, n in tally.reasons(source).items() if reason not in NOT_BAD}
-    count, read = sum(bad.values()), tally.counts["read", source]
+def _refuse_many_bad_rows(
+    ledger: Ledger, bad_rows: pl.DataFrame, source: str, plan: ReadingPlan, listing: str
+) -> None:
+    bad = {reason: n for reason, n in ledger.reasons(source).items() if reason not in NOT_BAD}
+    count, read = sum(bad.values()), ledger.read[source]
     limit = plan.config.data.max_bad_share
     if count <= limit * read:
         return
     reason = max(bad, key=lambda reason: bad[reason])
     numbers = [file.number for file in plan.files if file.source == source]
-    rows = tally.frames["bad",].filter(pl.col(FILE).is_in(numbers), reason=reason)
+    rows = bad_rows.filter(pl.col(FILE).is_in(numbers), reason=reason)
     example = "".join(
         f", as in {plan.files[file].layout.path}, row {row}" + (f": {value!r}" if value else "")
         for file, row, _, value in rows.head(1).iter_rows()
@@ -82,77 +136,54 @@ def _refuse_many_bad_rows(tally: Tally, source: str, plan: Plan, listing: str) -
     )
 
 
-def _summary(tally: Tally, catalog: pl.DataFrame, overview: Overview, plan: Plan) -> Summary:
-    config, counts = plan.config, tally.counts
-    impressions = counts["all", "impressions"]
-    joined = {"items": _total(catalog, "all", pl.col("in_table")), "users": counts["joined_users",]}
-    sources = {
-        name: SourceSummary(
-            files=sum(file.source == name for file in plan.files),
-            rows_read=counts["read", name],
-            rows_used=counts["read", name] - sum(tally.reasons(name).values()),
-            set_aside=tally.reasons(name),
-        )
-        for name in config.data.sources
-    }
-    notes = list(plan.notes)
-    if len(tally.frames.get(("bad",), ())) == MAX_LISTED_ROWS:
-        notes.append(f"{SET_ASIDE_FILE} lists only the first {MAX_LISTED_ROWS:,} bad rows.")
-    if overview.clock.step == DAY:
-        notes.append("A log is timed to the day, so a history holds only earlier days' events.")
-    if overview.held_back:
-        notes.append(
-            f"Left out {', '.join(map(str, overview.held_back))}, which the data gate refused. "
+def _notes(
+    listed_rows: int, catalog: pl.DataFrame, whole: WholeLog, plan: ReadingPlan
+) -> Iterator[str]:
+    yield from plan.notes
+    if listed_rows == MAX_LISTED_ROWS:
+        yield f"{SET_ASIDE_FILE} lists only the first {MAX_LISTED_ROWS:,} bad rows."
+    if whole.clock.step == DAY:
+        yield "A log is timed to the day, so a history holds only earlier days' events."
+    if whole.held_back:
+        yield (
+            f"Left out {', '.join(map(str, whole.held_back))}, which the data gate refused. "
             "Mend the rows, name the days in data.exclude, or run once with --accept-changes."
         )
     for name in plan.features_from_events:
-        missing = _total(catalog, "all", is_missing(name, config.features[name]))
-        if missing > impressions * _WORTH_A_NOTE:
-            notes.append(
-                f"features.{name} is missing for {missing / impressions:.0%} of impressions. An "
+        missing = _total(catalog, "all", is_missing(name, plan.config.features[name]))
+        if (share := missing / int(catalog["all"].sum())) > _WORTH_A_NOTE:
+            yield (
+                f"features.{name} is missing for {share:.0%} of impressions. An "
                 "event that follows its user's impression of an item cannot describe that item, "
                 "since only clicked items would have a value. Put the column in an item table."
             )
-    return Summary(
-        impressions=impressions,
-        clicks=counts["all", "clicks"],
-        users=counts["all", "users"],
-        items=int((catalog["all"] > 0).sum()),
-        first_time=tally.lowest["all",],
-        last_time=tally.highest["all",],
-        skipped_rows=sum(sources["impressions"].set_aside.values()),
-        events=counts["events",],
-        clock_step=overview.clock.step,
-        clock_phase=overview.clock.phase,
-        sources=sources,
-        splits={split: _split_summary(split, tally, catalog, config) for split in BLOCK_SPLITS},
-        join_shares={name: n / impressions for name, n in joined.items() if name in sources},
-        session_lengths=dict(tally.histogram("session_lengths").iter_rows()),
-        event_gaps=dict(tally.histogram("event_gaps").iter_rows()),
-        notes=notes,
-        time_zone=config.data.time_zone,
-        days=summarise_days(tally, config.data.time_zone),
-        held_back=overview.held_back,
-        habits=overview.habits,
-        pages=counts["pages",],
-        in_pages=counts["in_pages",],
-        same_moment="by request" if overview.by_request else "looking ahead",
-        features_from_events=plan.features_from_events,
-        leaks=list(find_leaks(tally.frames["sample",], catalog, overview.boundaries, plan)),
+
+
+def _source_summary(source: str, ledger: Ledger, plan: ReadingPlan) -> SourceSummary:
+    return SourceSummary(
+        files=sum(file.source == source for file in plan.files),
+        rows_read=ledger.read[source],
+        rows_used=ledger.read[source] - sum(ledger.reasons(source).values()),
+        set_aside=ledger.reasons(source),
     )
 
 
-def _split_summary(split: str, tally: Tally, catalog: pl.DataFrame, config: Config) -> SplitSummary:
-    names = ("impressions", "clicks", "users", "empty_histories", "new_users")
+def _split_summary(
+    split: str, counts: ImpressionCounts, catalog: pl.DataFrame, config: Config
+) -> SplitSummary:
     return SplitSummary(
-        **{name: tally.counts[split, name] for name in names},
-        first_time=tally.lowest.get((split,)),
-        last_time=tally.highest.get((split,)),
+        impressions=counts.impressions,
+        clicks=counts.clicks,
+        users=counts.users,
+        first_time=min(counts.times, default=None),
+        last_time=max(counts.times, default=None),
+        empty_histories=counts.empty_histories,
+        new_users=counts.new_users,
         new_items=_total(catalog, split, pl.col(TRAIN) == 0),
         empty_values={
             name: _total(catalog, split, is_missing(name, feature))
             if feature.of == "item"
-            else tally.counts[split, "empty", name]
+            else counts.empty_values[name]
             for name, feature in config.features.items()
         },
     )

@@ -14,16 +14,21 @@ from pipeline.ingestion.catalog import is_missing
 from pipeline.ingestion.days import day_of
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries, covers_its_day
-from pipeline.ingestion.tally import Tally, first_of_each_period
 from pipeline.ingestion.timing import DAY
 from pipeline.records import BLOCK_SPLITS, DAY_FIELD, DAYS
 
 _NEWEST_DAYS = 28
+ROWS_OF_A_PERIOD = 1000
 
 
-def tally_flat_sample(
-    impressions: pl.DataFrame, boundaries: Boundaries, last_time: int, zone: str, tally: Tally
-) -> None:
+def first_of_each_period(rows: pl.DataFrame) -> pl.DataFrame:
+    last_draw = pl.col("draw").bottom_k(ROWS_OF_A_PERIOD).max().over("period")
+    return rows.filter(pl.col("draw") <= last_draw)
+
+
+def flat_sample(
+    impressions: pl.DataFrame, boundaries: Boundaries, last_time: int, zone: str
+) -> pl.DataFrame:
     """A last day that is not over stands for the last 24 hours, or its hours would differ."""
     time = pl.col("time")
     rows = impressions.select(
@@ -39,7 +44,7 @@ def tally_flat_sample(
     if not covers_its_day(last_time, zone):
         periods.append(((time > last_time - DAY) & (day < last_day), last_day))
     parts = (rows.filter(kept).with_columns(period=name.cast(pl.String)) for kept, name in periods)
-    tally.frames["flat_sample",] = first_of_each_period(pl.concat(parts))
+    return first_of_each_period(pl.concat(parts))
 
 
 def flat_records(

@@ -8,28 +8,33 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from pipeline.errors import DataError
-from pipeline.ingestion import stages
-from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.conclusion import conclude
-from pipeline.ingestion.probe import Plan
-from pipeline.ingestion.reading.files import create, open_bytes
+from pipeline.ingestion.counts import add, summed
+from pipeline.ingestion.probe import ReadingPlan
+from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
+from pipeline.ingestion.scratch import Scratch
+from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import SUMMARY_FILE, Summary
-from pipeline.ingestion.tally import Tally, merge
 
 _REFUSAL_FILE = "refusal.txt"
-_MERGE_EVERY = 16
 
 
-def ingest(plan: Plan, make_pipeline: Callable[[], beam.Pipeline], output: Output) -> Summary:
+def ingest(
+    plan: ReadingPlan, make_pipeline: Callable[[], beam.Pipeline], output: Output
+) -> Summary:
     """Reads the data and writes its records; with no `output.split_dirs`, only sums it up."""
     refusal, summary = (
         FileSystems.join(output.summary_dir, n) for n in (_REFUSAL_FILE, SUMMARY_FILE)
     )
     folders = [*(output.split_dirs or {}).values(), *output.sample_dirs.values()]
-    stale = [refusal, summary, *(FileSystems.join(each, "data_tfrecord-*") for each in folders)]
-    FileSystems.delete([f.path for match in FileSystems.match(stale) for f in match.metadata_list])
-    with make_pipeline() as pipeline:
-        _wire(pipeline, plan, output)
+    delete_matching([refusal, summary, *(FileSystems.join(f, "data_tfrecord-*") for f in folders)])
+    scratch = Scratch(output.summary_dir)
+    try:
+        with make_pipeline() as pipeline:
+            _wire(pipeline, Stages(plan, output, scratch))
+    finally:
+        scratch.clear()
     if FileSystems.exists(refusal):
         with open_bytes(refusal) as file:
             raise DataError(file.read().decode())
@@ -37,85 +42,76 @@ def ingest(plan: Plan, make_pipeline: Callable[[], beam.Pipeline], output: Outpu
         return Summary.model_validate_json(file.read())
 
 
-def _wire(pipeline: beam.Pipeline, plan: Plan, output: Output) -> None:
-    files = pipeline | "Files" >> beam.Create(plan.files)
-    once = pipeline | "Once" >> beam.Impulse()
+def _wire(pipeline: beam.Pipeline, stages: Stages) -> None:
+    files = pipeline | "Files" >> beam.Create(stages.plan.files)
+    impulse = pipeline | "Once" >> beam.Impulse()
 
-    def single(name: str, step: Callable[..., Any], *arguments: Any) -> AsSingleton:
-        return AsSingleton(once | name >> beam.Map(_call_once, step, *arguments))
+    def once(stage: Callable[..., Any], *arguments: Any) -> AsSingleton:
+        return AsSingleton(impulse | stage.__name__ >> beam.Map(_call_once, stage, *arguments))
 
-    pieces, read = _with_tally(files, "Read", stages.read_file, plan)
-    survey = single("Survey", stages.survey_logs, read, plan)
-    keyed = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
-    rows, tidied = _with_tally(
-        pieces | "ByUser" >> keyed, "Tidy", stages.tidy_partition, survey, plan
-    )
-    habits = single("Habits", stages.learn_habits, tidied, plan)
-    partitions, settled = _with_tally(rows, "Settle", stages.settle_partition, habits, survey, plan)
-    ranges = single("Ranges", stages.find_ranges, settled, survey, plan)
-    times = _merged("Times", partitions | "Times" >> beam.Map(_call, stages.count_times, ranges))
-    so_far = single("Overview", stages.take_overview, times, read, tidied, settled, survey, plan)
-    written = partitions | "Write" >> beam.Map(_call, stages.write_partition, so_far, plan, output)
-    single("Conclude", _finish, _merged("Write", written), so_far, plan, output)
+    pieces, read = _counting(files, ReadCounts, stages.read)
+    extent = once(stages.find_extent, read)
+    by_user = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
+    rows, tidied = _counting(pieces | "ByUser" >> by_user, TidyCounts, stages.tidy, extent)
+    habits = once(stages.learn_habits, tidied)
+    partitions, settled = _counting(rows, SettleCounts, stages.settle, habits, extent)
+    ranges = once(stages.find_ranges, settled, extent)
+    times = _summed(partitions | "count_times" >> beam.Map(_call, stages.count_times, ranges), list)
+    whole = once(stages.take_whole_log, times, read, settled, habits, extent)
+    written = _summed(partitions | "write" >> beam.Map(_call, stages.write, whole), BlockCounts)
+    once(_finish, stages, whole, read, tidied, settled, written)
 
 
-def _with_tally(
-    inputs: beam.PCollection, name: str, step: Callable[..., Iterable[Any]], *arguments: Any
+def _counting(
+    inputs: beam.PCollection, counts: type, stage: Callable[..., Iterable[Any]], *arguments: Any
 ) -> tuple[beam.PCollection, AsSingleton]:
-    """A step's results, and its tallies merged into one."""
-    outputs = inputs | name >> beam.FlatMap(_route, step, *arguments).with_outputs(
-        "tallies", main="results"
-    )
-    return outputs.results, _merged(name, outputs.tallies)
+    """A stage's results, and the sum of the `counts` that it gives beside them."""
+    routed = beam.FlatMap(_route, counts, stage, *arguments).with_outputs("counts", main="results")
+    outputs = inputs | stage.__name__ >> routed
+    return outputs.results, _summed(outputs.counts, counts)
 
 
-def _merged(name: str, tallies: beam.PCollection) -> AsSingleton:
-    return tallies | f"Merge{name}" >> beam.CombineGlobally(_Merge()).as_singleton_view()
+def _summed(parts: beam.PCollection, kind: type) -> AsSingleton:
+    return parts | f"Sum{kind.__name__}" >> beam.CombineGlobally(_Sum(kind)).as_singleton_view()
 
 
-def _call_once(_: bytes, step: Callable[..., Any], *arguments: Any) -> Any:
-    return step(*arguments)
+def _call_once(_: bytes, stage: Callable[..., Any], *arguments: Any) -> Any:
+    return stage(*arguments)
 
 
-def _call(element: Any, step: Callable[..., Any], *arguments: Any) -> Any:
-    """Keeps Beam from deriving coders from the steps' annotations."""
-    return step(element, *arguments)
+def _call(element: Any, stage: Callable[..., Any], *arguments: Any) -> Any:
+    """Keeps Beam from deriving coders from the stages' annotations."""
+    return stage(element, *arguments)
 
 
-def _route(element: Any, step: Callable[..., Iterable[Any]], *arguments: Any) -> Iterator[Any]:
-    for result in step(element, *arguments):
-        yield TaggedOutput("tallies", result) if isinstance(result, Tally) else result
+def _route(
+    element: Any, counts: type, stage: Callable[..., Iterable[Any]], *arguments: Any
+) -> Iterator[Any]:
+    for result in stage(element, *arguments):
+        yield TaggedOutput("counts", result) if isinstance(result, counts) else result
 
 
-def _finish(written: Tally, so_far: stages.SoFar, plan: Plan, output: Output) -> None:
+def _finish(stages: Stages, *findings: Any) -> None:
     try:
-        summary = conclude(merge([so_far.tally, written]), so_far.overview, plan, output)
-        name, text = SUMMARY_FILE, summary.model_dump_json(indent=2)
+        name, text = SUMMARY_FILE, conclude(stages, *findings).model_dump_json(indent=2)
     except DataError as error:
         name, text = _REFUSAL_FILE, str(error)
-    with create(FileSystems.join(output.summary_dir, name)) as file:
+    with create(FileSystems.join(stages.output.summary_dir, name)) as file:
         file.write(text.encode())
 
 
-class _Merge(beam.CombineFn):
-    """Merges tallies several at a time, since each merge regroups their frames."""
+class _Sum(beam.CombineFn):
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
 
-    def create_accumulator(self) -> list[Tally]:
-        return []
+    def create_accumulator(self) -> Any:
+        return self.kind()
 
-    def add_input(self, tallies: list[Tally], tally: Tally) -> list[Tally]:
-        tallies = [*tallies, tally]
-        return self.compact(tallies) if len(tallies) >= _MERGE_EVERY else tallies
+    def add_input(self, total: Any, part: Any) -> Any:
+        return add(total, part)
 
-    def merge_accumulators(self, accumulators: Iterable[list[Tally]]) -> list[Tally]:
-        merged: list[Tally] = []
-        for tallies in accumulators:
-            for tally in tallies:
-                merged = self.add_input(merged, tally)
-        return merged
+    def merge_accumulators(self, totals: Iterable[Any]) -> Any:
+        return summed(self.kind, totals)
 
-    def compact(self, tallies: list[Tally]) -> list[Tally]:
-        return [merge(tallies)]
-
-    def extract_output(self, tallies: list[Tally]) -> Tally:
-        return merge(tallies)
+    def extract_output(self, total: Any) -> Any:
+        return total

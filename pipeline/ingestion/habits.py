@@ -1,5 +1,6 @@
 """How a log records pages and clicks, as the gaps between each user's rows show."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,7 @@ import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND
-from pipeline.ingestion.set_aside import REPEAT
 from pipeline.ingestion.summary import Habits
-from pipeline.ingestion.tally import Tally
 from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
 
 # The upper ends of the bands in which gaps are counted. A last band takes all longer gaps.
@@ -40,42 +39,53 @@ def same_as_before(*columns: str) -> pl.Expr:
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in columns)
 
 
-def tally_habits(impressions: pl.DataFrame, tally: Tally) -> None:
-    """`impressions` are in order of user and time."""
-    rows = impressions.select("user", "item", "time", "label")
-    tally.counts["exact_repeats",] += tally.reasons("impressions").get(REPEAT, 0)
-    tally.counts["on_the_minute",] += int((rows["time"] % MINUTE == 0).sum())
-    tally.count_values("labels", rows["label"].cast(pl.Int64))
-    tally.count_values("next_items", _pairs(rows, same_as_before("user") & ~same_as_before("item")))
-    tally.count_values("same_items", _pairs(item_repeats(rows), same_as_before("user", "item")))
+def _no_pairs() -> np.ndarray:
+    return np.zeros((4, len(_BANDS)))
 
 
-def _pairs(rows: pl.DataFrame, is_pair: pl.Expr) -> pl.Series:
-    """One number for each pair, from which `_counts` recovers its band and its labels."""
+@dataclass
+class GapCounts:
+    rows: int = 0
+    clicks: int = 0
+    on_the_minute: int = 0
+    exact_repeats: int = 0  # which were dropped before the count
+    next_items: np.ndarray = field(default_factory=_no_pairs)  # the fields of `_Pairs`
+    same_items: np.ndarray = field(default_factory=_no_pairs)
+
+    @classmethod
+    def of(cls, impressions: pl.DataFrame, exact_repeats: int) -> "GapCounts":
+        """`impressions` are in order of user and time."""
+        rows = impressions.select("user", "item", "time", "label")
+        return cls(
+            rows=len(rows),
+            clicks=int((rows["label"] == 1).sum()),
+            on_the_minute=int((rows["time"] % MINUTE == 0).sum()),
+            exact_repeats=exact_repeats,
+            next_items=_count_pairs(rows, same_as_before("user") & ~same_as_before("item")),
+            same_items=_count_pairs(item_repeats(rows), same_as_before("user", "item")),
+        )
+
+
+def _count_pairs(rows: pl.DataFrame, is_pair: pl.Expr) -> np.ndarray:
     labels = 2 * pl.col("label").shift() + pl.col("label")
     pairs = rows.select(gap=pl.col("time").diff(), labels=labels, is_pair=is_pair).filter("is_pair")
     band = np.searchsorted(_BANDS, pairs["gap"].to_numpy())
-    return pl.Series(4 * band + pairs["labels"].to_numpy(), dtype=pl.Int64)
+    counts = np.bincount(4 * band + pairs["labels"].to_numpy(), minlength=4 * (len(_BANDS) + 1))
+    return counts.reshape(-1, 4)[:-1].T
 
 
-def _counts(histogram: pl.DataFrame) -> _Pairs:
-    counts = np.bincount(histogram["key"], histogram["count"], 4 * (len(_BANDS) + 1))
-    return _Pairs(*counts.reshape(-1, 4)[:-1].T)
-
-
-def find_habits(tally: Tally, data: Data) -> Habits:
-    labels = dict(tally.histogram("labels").iter_rows())
-    skips, clicks = labels.get(0, 0), labels.get(1, 0)
-    neighbours, repeats = (_counts(tally.histogram(name)) for name in ("next_items", "same_items"))
+def find_habits(counts: GapCounts, data: Data) -> Habits:
+    skips, clicks = counts.rows - counts.clicks, counts.clicks
+    neighbours, repeats = _Pairs(*counts.next_items), _Pairs(*counts.same_items)
     if data.page_gap is None:
         page_gap = _page_gap(neighbours, skips + clicks)
     else:
         page_gap = data.page_gap // MILLISECOND
     if not (skips and clicks):  # with no skips to compare, a repeat looks like any other row
         return Habits(page_gap=page_gap, repeat_window=60 * page_gap)
-    is_coarse = tally.counts["on_the_minute",] > _NEARLY_ALL * (skips + clicks)
-    # Equal rows were dropped before the count. They show how often showings share a time.
-    equal_rows = tally.counts["exact_repeats",] * is_coarse
+    is_coarse = counts.on_the_minute > _NEARLY_ALL * (skips + clicks)
+    # Equal rows show how often showings share a time.
+    equal_rows = counts.exact_repeats * is_coarse
     late_clicks = _echoes(neighbours.skip_click, neighbours.skip_skip, skips, clicks)
     return Habits(
         page_gap=page_gap,

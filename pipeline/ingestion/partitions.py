@@ -10,9 +10,9 @@ from pipeline.frames import pack
 from pipeline.ingestion.days import day_of
 from pipeline.ingestion.reading.layout import ROW
 from pipeline.ingestion.reading.rows import FILE, bad_rows
-from pipeline.ingestion.set_aside import EXCLUDED, FAR_TIME, HELD_BACK, REPEAT
+from pipeline.ingestion.scratch import Scratch
+from pipeline.ingestion.set_aside import EXCLUDED, FAR_TIME, HELD_BACK, REPEAT, Ledger
 from pipeline.ingestion.splits import excluded_periods
-from pipeline.ingestion.tally import Tally
 
 
 def scatter(rows: pl.DataFrame, partitions: int) -> Iterator[tuple[int, bytes]]:
@@ -28,27 +28,28 @@ def usable_rows(
     span: tuple[int, int],
     data: Data,
     held_back: list[date],
-    tally: Tally,
+    ledger: Ledger,
+    scratch: Scratch,
 ) -> pl.DataFrame:
     """A log's rows without strays, excluded periods and repeats, in order of user and time."""
     usual = rows["time"].is_between(*span, closed="left")
     strays = rows.filter(~usual)
     moments = strays["time"].cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%SZ")
-    tally.set_aside_bad(source, bad_rows(strays, FAR_TIME, moments))
+    ledger.set_aside_bad(source, bad_rows(strays, FAR_TIME, moments), scratch)
     rows = rows.filter(usual).drop(FILE, ROW)
     for period in excluded_periods(data):
         excluded = rows["time"].is_between(*period, closed="left")
-        tally.set_aside(source, EXCLUDED, int(excluded.sum()))
+        ledger.set_aside(source, EXCLUDED, int(excluded.sum()))
         rows = rows.filter(~excluded)
     if held_back:
         refused = rows.select(day_of(pl.col("time"), data.time_zone).is_in(held_back)).to_series()
-        tally.set_aside(source, HELD_BACK, int(refused.sum()))
+        ledger.set_aside(source, HELD_BACK, int(refused.sum()))
         rows = rows.filter(~refused)
     rows = in_order(rows)
     if data.repeats == "drop":
         keys = ["user", "time", "item", "label"] if source == "impressions" else rows.columns
         kept = rows.filter(changes(keys))
-        tally.set_aside(source, REPEAT, len(rows) - len(kept))
+        ledger.set_aside(source, REPEAT, len(rows) - len(kept))
         return kept
     return rows
 

@@ -31,7 +31,7 @@ _HOPELESS_ROWS = 1000  # so many rows, all unreadable, are a wrong setting
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadingPlan:
     """How to read the data."""
 
     config: Config
@@ -61,7 +61,7 @@ def make_plan(
     config: Config,
     listed: dict[str, dict[str, int]] | None = None,
     refused_days: dict[date, int] | None = None,
-) -> Plan:
+) -> ReadingPlan:
     """`listed` has the sizes of the files to read, if they are already settled."""
     listed = listed or list_sources(config)
     layouts: dict[str, list[Layout]] = {}
@@ -86,7 +86,9 @@ def make_plan(
         located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
         located = [_with_slices(slices[name], each) for each in located]
         files += _inspect(config, name, located, len(files))
-    return Plan(config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes, refused_days or {})
+    return ReadingPlan(
+        config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes, refused_days or {}
+    )
 
 
 def _roles(config: Config, source: str) -> list[str]:

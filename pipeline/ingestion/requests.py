@@ -4,27 +4,37 @@ An impression has three times: `time`, when its request was made; `shown`, the s
 row; and `clicked`, the stamp of the first row that reports its click.
 """
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.ingestion.habits import item_repeats, same_as_before
 from pipeline.ingestion.partitions import changes
-from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
+from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT, Ledger
 from pipeline.ingestion.summary import Habits
-from pipeline.ingestion.tally import Tally
 from pipeline.ingestion.timing import DAY
 
 _LONGEST_PAGE = 60  # gaps; a robot that never pauses would otherwise make one request
 _LONGEST_REQUEST = DAY  # after this, its id is taken to be reused
 
 
-def as_requested(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.DataFrame:
+@dataclass
+class PageCounts:
+    impressions: int = 0
+    pages: int = 0  # requests of several rows
+    in_pages: int = 0
+
+
+def as_requested(
+    rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger
+) -> tuple[pl.DataFrame, PageCounts]:
     """Both are in order of user and time. `request` becomes a number, counted for each user."""
     rows = rows.with_columns(shown="time", clicked=pl.when(pl.col("label") == 1).then("time"))
     named = data.columns.request is not None
     if named:
         rows = _with_named_requests(rows)
-    rows = _folded(rows.with_row_index(), habits, data, tally)
+    rows = _folded(rows.with_row_index(), habits, data, ledger)
     rows = _with_page_times(rows, habits)
     request = ["time"]
     if named:
@@ -37,10 +47,9 @@ def as_requested(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -
     number = changes(["user", *request]).cum_sum()
     first = pl.when(changes(["user"])).then(number).forward_fill()
     sizes = rows.select(number.rle().struct.field("len")).to_series()
-    tally.counts["requested",] += len(rows)
-    tally.counts["pages",] += int((sizes > 1).sum())
-    tally.counts["in_pages",] += int(sizes.filter(sizes > 1).sum())
-    return rows.with_columns(request=number - first)
+    pages = sizes.filter(sizes > 1)
+    counts = PageCounts(len(rows), len(pages), int(pages.sum()))
+    return rows.with_columns(request=number - first), counts
 
 
 def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
@@ -50,7 +59,7 @@ def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(request=pl.when(pl.col("request") != "").then(request))
 
 
-def _folded(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.DataFrame:
+def _folded(rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger) -> pl.DataFrame:
     """Makes one impression of the rows that report it. The first gives all but the label."""
     gap, is_click = pl.col("time").diff(), pl.col("label") == 1
     follows = gap.is_between(int(habits.ties_are_apart), habits.repeat_window)
@@ -70,8 +79,8 @@ def _folded(rows: pl.DataFrame, habits: Habits, data: Data, tally: Tally) -> pl.
 
     outcomes = repeats.group_by("first").agg(pl.max("label"), pl.min("clicked"))
     clicks = rows["label"].gather(outcomes["first"]) < outcomes["label"]
-    tally.set_aside("impressions", CLICK_ROW, int(clicks.sum()))
-    tally.set_aside("impressions", REPEAT, len(later) - int(clicks.sum()))
+    ledger.set_aside("impressions", CLICK_ROW, int(clicks.sum()))
+    ledger.set_aside("impressions", REPEAT, len(later) - int(clicks.sum()))
     rows = rows.update(outcomes, left_on="index", right_on="first")
     return rows.join(later, on="index", how="anti", maintain_order="left")
 

@@ -1,5 +1,8 @@
 """The reasons for which rows are not used, and the file that lists the bad ones."""
 
+from collections import Counter
+from dataclasses import dataclass, field
+
 import polars as pl
 
 from pipeline.ingestion.reading.files import create
@@ -11,7 +14,9 @@ from pipeline.ingestion.reading.rows import (
     FILE,
     InputFile,
 )
+from pipeline.ingestion.scratch import Scratch, Stored, load
 
+MAX_LISTED_ROWS = 1_000_000
 REPEAT, REPEATED_KEY = "repeat", "repeated key"
 CLICK_ROW = "click on an earlier row"
 EXCLUDED, TOO_EARLY = "excluded period", "before the training window"
@@ -25,14 +30,40 @@ _ADVICE = {
 }
 
 
+@dataclass
+class Ledger:
+    """By source: the rows read, and those that are not used."""
+
+    read: Counter[str] = field(default_factory=Counter)
+    unused: Counter[tuple[str, str]] = field(default_factory=Counter)  # also by reason
+    bad: Stored = field(default_factory=list)
+
+    def set_aside(self, source: str, reason: str, count: int) -> None:
+        self.unused[source, reason] += count
+
+    def set_aside_bad(self, source: str, bad: pl.DataFrame, scratch: Scratch) -> None:
+        for reason, count in bad["reason"].value_counts().iter_rows():
+            self.set_aside(source, reason, count)
+        if len(bad):
+            self.bad += scratch.store(bad)
+
+    def reasons(self, source: str) -> dict[str, int]:
+        return {why: n for (of, why), n in sorted(self.unused.items()) if of == source and n}
+
+    def first_bad_rows(self) -> pl.DataFrame:
+        if not self.bad:
+            return pl.DataFrame(schema=[FILE, ROW, "reason", "value"])
+        return load(self.bad, lambda rows: rows.sort(FILE, ROW).head(MAX_LISTED_ROWS))
+
+
 def advice(reason: str) -> str:
     return _ADVICE.get(reason, "")
 
 
-def write_set_aside(path: str, bad: pl.DataFrame | None, files: list[InputFile]) -> None:
+def write_set_aside(path: str, bad: pl.DataFrame, files: list[InputFile]) -> None:
     """A leading apostrophe keeps a spreadsheet from running a value as a formula."""
-    table = pl.DataFrame(schema=[FILE, ROW, "reason", "value"])
-    if bad is not None:
+    table = bad
+    if len(bad):
         paths = pl.Series(FILE, [file.layout.path for file in files])
         table = bad.with_columns(paths.gather(bad[FILE]))
         table = table.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1"))

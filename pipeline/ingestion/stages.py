@@ -1,180 +1,221 @@
-"""The steps of ingestion as plain functions, in their order. `flow` wires them with Beam."""
+"""The stages of ingestion as plain functions, in their order. `flow` wires them with Beam.
 
+    read     each file            -> pieces, by user       ReadCounts   -> Extent
+    tidy     each partition       -> usable rows           TidyCounts   -> Habits
+    settle   each partition       -> impressions           SettleCounts -> WholeLog
+    write    each partition       -> blocks                BlockCounts  -> Summary
+
+Counts are added up by Beam. Tables are files, of which only the names travel.
+"""
+
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
 import polars as pl
 
 from pipeline.errors import DataError
 from pipeline.frames import pack, unpack
 from pipeline.ingestion import splits, timing
-from pipeline.ingestion.blocks.building import Output, Overview, build_partition
-from pipeline.ingestion.catalog import (
-    build_catalog,
-    last_rows,
-    tally_event_items,
-    tally_items,
-    varying_features,
-)
-from pipeline.ingestion.days import tally_digests, unchanged_days, without_days
-from pipeline.ingestion.habits import find_habits, tally_habits
+from pipeline.ingestion.blocks.building import BlockCounts, Output, WholeLog, build_partition
+from pipeline.ingestion.catalog import LoggedItems, build_catalog, last_rows, varying_features
+from pipeline.ingestion.counts import count_values, extremes, histogram
+from pipeline.ingestion.days import day_digests, unchanged_days, without_days
+from pipeline.ingestion.habits import GapCounts, find_habits
 from pipeline.ingestion.partitions import scatter, usable_rows
-from pipeline.ingestion.probe import LOGS, Plan
+from pipeline.ingestion.probe import LOGS, ReadingPlan
 from pipeline.ingestion.reading.formats import CHUNK_SIZE, read_chunks
 from pipeline.ingestion.reading.rows import InputFile, type_rows
-from pipeline.ingestion.requests import as_requested
-from pipeline.ingestion.set_aside import REPEATED_KEY
+from pipeline.ingestion.requests import PageCounts, as_requested
+from pipeline.ingestion.scratch import Scratch, Stored, counted, load, load_sums
+from pipeline.ingestion.set_aside import REPEAT, REPEATED_KEY, Ledger
 from pipeline.ingestion.summary import Habits
-from pipeline.ingestion.tally import Tally, merge
 from pipeline.records import Clock
 
 Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
-Partition = tuple[int, dict[str, bytes]]  # its number, and its usable rows of each log
-_STILL_NEEDED = [("bad",), ("histogram", "digests")]
+
+
+class Partition(NamedTuple):
+    number: int
+    logs: dict[str, Stored]  # by source
+
+
+@dataclass
+class ReadCounts:
+    ledger: Ledger = field(default_factory=Ledger)
+    problems: list[str] = field(default_factory=list)  # as data, since runners rewrite exceptions
+    tables: dict[str, Stored] = field(default_factory=dict)  # of items and users
+    shapes: dict[str, list[bytes]] = field(default_factory=dict)  # each log, with no rows
+    days: dict[str, Counter[int]] = field(default_factory=dict)  # by log
+    times_of_day: dict[str, Counter[int]] = field(default_factory=dict)
+    hours: Counter[int] = field(default_factory=Counter)  # of the impressions
+    digests: Counter[date] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What reading showed."""
+class Extent:
+    """Which of the logs' rows are usable, and how finely they are timed."""
 
     spans: dict[str, tuple[int, int]]
     held_back: list[date]  # refused days that have not changed since
     clock: Clock
-    shapes: dict[str, bytes]  # each log with no rows, for partitions that get none
+    shapes: dict[str, bytes]  # for partitions that get no rows of a log
+
+
+@dataclass
+class TidyCounts:
+    ledger: Ledger = field(default_factory=Ledger)
+    gaps: GapCounts = field(default_factory=GapCounts)
+
+
+@dataclass
+class SettleCounts:
+    ledger: Ledger = field(default_factory=Ledger)
+    pages: PageCounts = field(default_factory=PageCounts)
+    times: list[int] = field(default_factory=list)  # the first and last of each partition
+    buckets: Counter[int] = field(default_factory=Counter)
+    items: LoggedItems = field(default_factory=LoggedItems)
 
 
 @dataclass(frozen=True)
-class SoFar:
-    overview: Overview | None  # None if the data will be refused
-    tally: Tally  # all that has been counted, less what only the overview needed
+class Stages:
+    plan: ReadingPlan
+    output: Output
+    scratch: Scratch
 
+    def read(self, file: InputFile, size: int = CHUNK_SIZE) -> Iterator[Piece | ReadCounts]:
+        try:
+            for chunk in read_chunks(file.layout, size):
+                rows, bad = type_rows(chunk, file, self.plan.config)
+                counts = self._read_counts(rows, file.source)
+                counts.ledger.read[file.source] += len(chunk)
+                counts.ledger.set_aside_bad(file.source, bad, self.scratch)
+                yield counts
+                if file.source in LOGS:
+                    for number, data in scatter(rows, self.plan.partitions):
+                        yield number, (file.source, data)
+        except DataError as error:
+            yield ReadCounts(problems=[str(error)])
 
-def read_file(file: InputFile, plan: Plan, size: int = CHUNK_SIZE) -> Iterator[Piece | Tally]:
-    try:
-        for chunk in read_chunks(file.layout, size):
-            rows, bad = type_rows(chunk, file, plan.config)
-            tally = Tally()
-            tally.counts["read", file.source] += len(chunk)
-            tally.set_aside_bad(file.source, bad)
-            if file.source in LOGS:
-                tally.frames["table", file.source] = rows.clear()
-                tally.count_values(f"days/{file.source}", rows["time"] // timing.DAY)
-                if file.source == "impressions":
-                    tally.count_values("hours", rows["time"] // timing.HOUR)
-                    tally_digests(rows, plan.config.data.time_zone, tally)
-                if plan.config.data.behaviors:
-                    tally.count_values(f"of_day/{file.source}", timing.times_of_day(rows["time"]))
-                for number, data in scatter(rows, plan.partitions):
-                    yield number, (file.source, data)
-            else:
-                tally.frames["table", file.source] = rows
-            yield tally
-    except DataError as error:
-        yield Tally(problems=[str(error)])
-
-
-def survey_logs(read: Tally, plan: Plan) -> Survey | None:
-    """None stops the later steps."""
-    if read.problems:
-        return None
-    logs = [name for name in LOGS if name in plan.config.data.sources]
-    clocks = [timing.precision(read.histogram(f"of_day/{name}")) for name in LOGS]
-    spans = {name: timing.usual_span(read.histogram(f"days/{name}")) for name in logs}
-    spans["impressions"] = timing.without_stragglers(spans["impressions"], read.histogram("hours"))
-    return Survey(
-        spans=spans,
-        held_back=unchanged_days(plan.refused_days, read),
-        clock=timing.shared_clock(*clocks),
-        shapes={name: pack(read.frames["table", name]) for name in logs},
-    )
-
-
-def tidy_partition(
-    grouped: tuple[int, Iterable[tuple[str, bytes]]], survey: Survey | None, plan: Plan
-) -> Iterator[Partition | Tally]:
-    if survey is None:
-        return
-    number, pieces = grouped[0], [*survey.shapes.items(), *grouped[1]]
-    logs = {}
-    for source, span in survey.spans.items():
-        tally = Tally()
-        rows = pl.concat(unpack(data) for name, data in pieces if name == source)
-        rows = usable_rows(rows, source, span, plan.config.data, survey.held_back, tally)
+    def _read_counts(self, rows: pl.DataFrame, source: str) -> ReadCounts:
+        data = self.plan.config.data
+        if source not in LOGS:
+            return ReadCounts(tables={source: self.scratch.store(rows)})
+        counts = ReadCounts(shapes={source: [pack(rows.clear())]})
+        counts.days[source] = count_values(rows["time"] // timing.DAY)
         if source == "impressions":
-            tally_habits(rows, tally)
-        yield tally
-        logs[source] = pack(rows)
-    yield number, logs
+            counts.hours = count_values(rows["time"] // timing.HOUR)
+            counts.digests = day_digests(rows, data.time_zone)
+        if data.behaviors:
+            counts.times_of_day[source] = count_values(timing.times_of_day(rows["time"]))
+        return counts
 
-
-def learn_habits(tidied: Tally, plan: Plan) -> Habits:
-    return find_habits(tidied, plan.config.data)
-
-
-def settle_partition(
-    partition: Partition, habits: Habits, survey: Survey, plan: Plan
-) -> Iterator[Partition | Tally]:
-    """From rows to impressions, each with the time of its request."""
-    (number, logs), config, tally = partition, plan.config, Tally()
-    impressions = as_requested(unpack(logs["impressions"]), habits, config.data, tally)
-    tally.note_range("usable", impressions["time"])
-    tally.count_values("buckets", splits.buckets(impressions["time"]))
-    yield tally
-    yield tally_items(impressions, config)
-    if config.data.behaviors and config.data.events_have_item:
-        yield tally_event_items(unpack(logs["behaviors"]), impressions, survey.clock, config)
-    yield number, logs | {"impressions": pack(impressions)}
-
-
-def find_ranges(settled: Tally, survey: Survey, plan: Plan) -> list[tuple[int, int]]:
-    if (last := settled.highest.get(("usable",))) is None:
-        return []
-    data = without_days(plan.config.data, survey.held_back)
-    return splits.uncertain_ranges(settled.histogram("buckets"), last, data)
-
-
-def count_times(partition: Partition, ranges: list[tuple[int, int]]) -> Tally:
-    tally = Tally()
-    if ranges:
-        times = pl.read_ipc_stream(partition[1]["impressions"], columns=["time"])["time"]
-        tally.count_values("times", splits.refined(times, ranges))
-    return tally
-
-
-def take_overview(
-    times: Tally, read: Tally, tidied: Tally, settled: Tally, survey: Survey | None, plan: Plan
-) -> SoFar:
-    config, tally = plan.config, merge([read, tidied, settled])
-    overview = None
-    tally.problems += varying_features(tally, config)
-    if survey and ("usable",) in tally.highest and not tally.problems:
-        tables = {}
-        for source, key in (("items", "item"), ("users", "user")):
-            if (table := tally.frames.get(("table", source))) is not None:
-                tables[source] = last_rows(table, key)
-                tally.set_aside(source, REPEATED_KEY, len(table) - len(tables[source]))
-        first_seen = tally.frames["first_seen",]
-        last = tally.highest["usable",]
-        data = without_days(config.data, survey.held_back)
-        boundaries = splits.find_boundaries(times.histogram("times"), last, data)
-        overview = Overview(
-            boundaries,
-            last,
-            survey.held_back,
-            survey.clock,
-            find_habits(tally, config.data),
-            config.data.negatives > 0 or tally.counts["in_pages",] > tally.counts["requested",] / 2,
-            build_catalog(tables.get("items"), tally, boundaries.validation, config),
-            first_seen.sort("time", "item") if config.data.negatives else first_seen.clear(),
-            tables.get("users"),
+    def find_extent(self, read: ReadCounts) -> Extent | None:
+        """None stops the later stages."""
+        if read.problems:
+            return None
+        clocks = [timing.precision(histogram(read.times_of_day.get(n, Counter()))) for n in LOGS]
+        spans = {name: timing.usual_span(histogram(days)) for name, days in read.days.items()}
+        spans["impressions"] = timing.without_stragglers(
+            spans["impressions"], histogram(read.hours)
         )
-    tally.frames = {key: tally.frames[key] for key in _STILL_NEEDED if key in tally.frames}
-    return SoFar(overview, tally)
+        return Extent(
+            spans=spans,
+            held_back=unchanged_days(self.plan.refused_days, read.digests),
+            clock=timing.shared_clock(*clocks),
+            shapes={name: shapes[0] for name, shapes in read.shapes.items()},
+        )
 
+    def tidy(
+        self, grouped: tuple[int, Iterable[tuple[str, bytes]]], extent: Extent | None
+    ) -> Iterator[Partition | TidyCounts]:
+        if extent is None:
+            return
+        number, pieces = grouped[0], [*extent.shapes.items(), *grouped[1]]
+        counts, logs = TidyCounts(), {}
+        for source, span in extent.spans.items():
+            rows = pl.concat(unpack(data) for name, data in pieces if name == source)
+            rows = usable_rows(
+                rows,
+                source,
+                span,
+                self.plan.config.data,
+                extent.held_back,
+                counts.ledger,
+                self.scratch,
+            )
+            if source == "impressions":
+                counts.gaps = GapCounts.of(rows, counts.ledger.unused[source, REPEAT])
+            logs[source] = self.scratch.store(rows)
+        yield counts
+        yield Partition(number, logs)
 
-def write_partition(partition: Partition, so_far: SoFar, plan: Plan, output: Output) -> Tally:
-    if so_far.overview is None:
-        return Tally()
-    logs = {source: unpack(data) for source, data in partition[1].items()}
-    return build_partition(partition[0], logs, so_far.overview, plan.config, output)
+    def learn_habits(self, tidied: TidyCounts) -> Habits:
+        return find_habits(tidied.gaps, self.plan.config.data)
+
+    def settle(
+        self, partition: Partition, habits: Habits, extent: Extent
+    ) -> Iterator[Partition | SettleCounts]:
+        """From rows to impressions, each with the time of its request."""
+        config, logs, ledger = self.plan.config, partition.logs, Ledger()
+        impressions, pages = as_requested(load(logs["impressions"]), habits, config.data, ledger)
+        names_items = config.data.behaviors and config.data.events_have_item
+        events = load(logs["behaviors"]) if names_items else None
+        items = LoggedItems.of(impressions, events, extent.clock, config, self.scratch)
+        times = impressions["time"]
+        yield SettleCounts(
+            ledger, pages, extremes(times), count_values(splits.buckets(times)), items
+        )
+        yield partition._replace(logs=logs | {"impressions": self.scratch.store(impressions)})
+
+    def find_ranges(self, settled: SettleCounts, extent: Extent) -> list[tuple[int, int]]:
+        """Those in which a split can start."""
+        if not settled.times:
+            return []
+        data = without_days(self.plan.config.data, extent.held_back)
+        return splits.uncertain_ranges(histogram(settled.buckets), max(settled.times), data)
+
+    def count_times(self, partition: Partition, ranges: list[tuple[int, int]]) -> Stored:
+        if not ranges:
+            return []
+        times = load(partition.logs["impressions"])["time"]
+        return self.scratch.store(counted(splits.refined(times, ranges)))
+
+    def take_whole_log(
+        self, times: Stored, read: ReadCounts, settled: SettleCounts, habits: Habits, extent: Extent
+    ) -> WholeLog | list[str]:
+        """Or else the problems, if any are known, for which the data will be refused."""
+        config, ledger = self.plan.config, Ledger()
+        if not settled.times:
+            return read.problems
+        if problems := list(varying_features(settled.items, config)):
+            return problems
+        tables = {}
+        for source, stored in read.tables.items():
+            rows = load(stored)
+            tables[source] = last_rows(rows, key=source.removesuffix("s"))
+            ledger.set_aside(source, REPEATED_KEY, len(rows) - len(tables[source]))
+        data, last = without_days(config.data, extent.held_back), max(settled.times)
+        boundaries = splits.find_boundaries(load_sums(times, "key"), last, data)
+        catalog = build_catalog(tables.get("items"), settled.items, boundaries.validation, config)
+        return WholeLog(
+            boundaries=boundaries,
+            impressions=settled.pages.impressions,
+            last_time=last,
+            held_back=extent.held_back,
+            clock=extent.clock,
+            habits=habits,
+            by_request=data.negatives > 0 or settled.pages.in_pages > settled.pages.impressions / 2,
+            catalog=self.scratch.store(catalog),
+            users=self.scratch.store(tables["users"]) if "users" in tables else [],
+            ledger=ledger,
+        )
+
+    def write(self, partition: Partition, whole: WholeLog | list[str]) -> BlockCounts:
+        if not isinstance(whole, WholeLog):
+            return BlockCounts()
+        logs = {source: load(stored) for source, stored in partition.logs.items()}
+        config, number = self.plan.config, partition.number
+        return build_partition(number, logs, whole, config, self.output, self.scratch)

@@ -1,19 +1,13 @@
 """Writes Arrow batches as gzipped TFRecords of tf.Example."""
 
-import gzip
-import struct
 import uuid
 from collections.abc import Iterable
 
-import google_crc32c
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from apache_beam.io.filesystems import FileSystems
 from numpy.typing import ArrayLike
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
-
-from pipeline.ingestion.reading.files import create
 
 
 def as_lists(values: pl.Series, offsets: ArrayLike) -> pa.LargeListArray:
@@ -26,20 +20,16 @@ def as_lists(values: pl.Series, offsets: ArrayLike) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(pa.array(np.asarray(offsets, np.int64)), array)
 
 
-def write_records(folder: str, shard: int, batches: Iterable[pa.RecordBatch]) -> None:
+def write_records(
+    folder: str, batches: Iterable[pa.RecordBatch], period: int = 0, partition: int = 0
+) -> None:
     """The file appears by one rename, so a runner may retry or duplicate the work."""
-    draft = FileSystems.join(folder, f".draft-{uuid.uuid4().hex}")
-    with create(draft) as file, gzip.GzipFile("", "wb", 1, file, mtime=0) as stream:
+    import tensorflow as tf  # takes seconds, and `dinflow check` writes no records
+
+    draft = f"{folder}/.draft-{uuid.uuid4().hex}"
+    tf.io.gfile.makedirs(folder)
+    with tf.io.TFRecordWriter(draft, tf.io.TFRecordOptions("GZIP", compression_level=1)) as writer:
         for batch in batches:
-            stream.write(b"".join(map(_framed, RecordBatchToExamples(batch))))
-    FileSystems.rename([draft], [FileSystems.join(folder, f"data_tfrecord-{shard:05d}.gz")])
-
-
-def _framed(record: bytes) -> bytes:
-    length = struct.pack("<Q", len(record))
-    return b"".join((length, _checksum(length), record, _checksum(record)))
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+            for record in RecordBatchToExamples(batch):
+                writer.write(record)
+    tf.io.gfile.rename(draft, f"{folder}/data_tfrecord-{period}-{partition:05d}.gz", overwrite=True)

@@ -5,9 +5,10 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live
+from pipeline.fields import missing_inputs
 from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
 from pipeline.ingestion.summary import Summary
-from pipeline.records import TEST, missing_inputs
+from pipeline.records import TEST
 from pipeline.registry.versions import Release, Version
 from serving.saved_model import LoadedModel
 

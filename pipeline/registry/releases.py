@@ -16,8 +16,8 @@ from pydantic import BaseModel
 
 from pipeline.config import Config
 from pipeline.errors import ConfigError
+from pipeline.fields import missing_inputs
 from pipeline.manifest import Manifest
-from pipeline.records import missing_inputs
 from pipeline.registry.versions import (
     RELEASE_FILE,
     STATISTICS_FILE,

@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.evaluation.blocks import read_catalog, split_records
-from pipeline.records import TEST, Clock, block_fields
+from pipeline.fields import CLOCK_KEYS, block_fields, request_fields
+from pipeline.records import TEST, Clock
 from pipeline.report.contents import Attended, Candidate, Event, ExplainedHistory
+from pipeline.transform.schema import feature_spec
 from serving.saved_model import LoadedModel
 
 Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
@@ -19,11 +21,6 @@ _USERS = 3
 _ENOUGH_EVENTS = 10
 _BLOCKS_SEARCHED = 300
 _CATALOG_PAGES = 3  # some 6 MB; an item beyond them is shown by its id alone
-_LISTS = {
-    "bytes": ("bytes_list", object),
-    "int": ("int64_list", np.int64),
-    "float": ("float_list", np.float32),
-}
 
 
 def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> list[ExplainedHistory]:
@@ -45,11 +42,8 @@ def explain_blocks(
 
 
 def _parse(config: Config, record: bytes) -> Arrays:
-    features, block = tf.train.Example.FromString(record).features.feature, {}
-    for name, value_type in block_fields(config).items():
-        field, dtype = _LISTS[value_type]
-        block[name] = np.array(list(getattr(features[name], field).value), dtype)
-    return block
+    block = tf.io.parse_single_example(record, feature_spec(block_fields(config)))
+    return {key: values.numpy() for key, values in block.items()}
 
 
 def _choose(config: Config, blocks: Iterable[Arrays]) -> list[tuple[Arrays, list[int]]]:
@@ -60,8 +54,9 @@ def _choose(config: Config, blocks: Iterable[Arrays]) -> list[tuple[Arrays, list
         last = max(np.flatnonzero(clicked), default=len(time) - 1)
         others = np.flatnonzero((clicked != clicked[last]) & (block["item"] != block["item"][last]))
         shown = [last, *sorted(others, key=lambda other: abs(time[other] - time[last]))[:1]]
-        cutoff = Clock(*block["clock"]).cutoff(time[last], config.data.history_delay)
-        if events := int(np.sum(block["event_time"] < cutoff)):
+        clock = Clock(*(block[key][0] for key in CLOCK_KEYS))
+        cutoff = clock.cutoff(time[last], config.data.history_delay)
+        if events := int(np.sum(block["event/time"] < cutoff)):
             found.append(((len(shown), min(events, _ENOUGH_EVENTS)), block, shown))
     by_user: dict[bytes, tuple[Arrays, list[int]]] = {}
     for _, block, shown in sorted(found, key=lambda each: each[0], reverse=True):
@@ -71,16 +66,10 @@ def _choose(config: Config, blocks: Iterable[Arrays]) -> list[tuple[Arrays, list
 
 def _request(config: Config, block: Arrays, shown: list[int]) -> Arrays:
     """All of the block's events go in: the model makes its own history cut."""
-    return {
-        "user": block["user"],
-        "time": block["time"][shown[:1]],
-        "item": block["item"][None, shown],
-        "history_time": block["event_time"][None],
-        "history_length": np.array([len(block["event_time"])], np.int64),
-        **{f"history_{name}": block[f"event/{name}"][None] for name in config.event_fields},
-        **{name: block[f"user/{name}"] for name in config.features_of("user")},
-        **{name: block[f"context/{name}"][None, shown] for name in config.features_of("context")},
-    }
+    places = {"user": ..., "context": (None, shown), "event": None}
+    request = {f.input: block[f.key][places[f.owner]] for f in request_fields(config)}
+    length = np.array([len(block["event/time"])], np.int64)
+    return request | {"time": block["time"][shown[:1]], "history_length": length}
 
 
 def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[str, str]:
@@ -111,7 +100,7 @@ def _history(
         members = np.flatnonzero(groups == group)
         attended.append(
             Attended(
-                age=time - block["event_time"][members[-1]],
+                age=time - block["event/time"][members[-1]],
                 events=[event(index) for index in members],
                 weights=outputs["attention"][0, :, group].tolist(),
                 evolved_weights=[] if evolved is None else evolved[0, :, group].tolist(),

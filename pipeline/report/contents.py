@@ -43,6 +43,10 @@ class ExplainedHistory(BaseModel):
         return sorted(by_weight[:count], key=lambda each: each.age)
 
     @property
+    def has_sessions(self) -> bool:
+        return any(len(each.events) > 1 for each in self.attended)
+
+    @property
     def weight_range(self) -> tuple[float, float]:
         """Includes zero, where bars start."""
         weights = [w for each in self.attended for w in (*each.weights, *each.evolved_weights)]

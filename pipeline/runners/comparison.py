@@ -23,7 +23,7 @@ from pipeline.trainer.devices import prepare_devices
 from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.saving import export_model, invented_request
 from pipeline.trainer.fit import Fitted, fit, new_learner
-from pipeline.trainer.training_data import load_training_data
+from pipeline.trainer.stream.training_data import TrainingData
 from serving.saved_model import LoadedModel
 
 log = logging.getLogger(__name__)
@@ -67,11 +67,9 @@ class Bench:
 
     def __init__(self, config: Config, steps: dict[str, Step]) -> None:
         prepare_devices(config.training)
-        transformed = steps["Transform"].outputs
         self.examples_dir = steps["ClickLogExampleGen"].outputs["examples"]
-        self.data = load_training_data(
-            config, transformed["transform_graph"], transformed["transformed_examples"]
-        )
+        self.graph_dir = steps["Transform"].outputs["transform_graph"]
+        self.data = TrainingData(config, self.graph_dir, self.examples_dir)
         self.test = read_split(self.examples_dir, TEST)
 
     def item_click_rate(self) -> Trial:

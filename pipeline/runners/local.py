@@ -95,9 +95,11 @@ def _run_components(config: Config, start: Start, until: str | None = None) -> "
     from pipeline.definition import build_pipeline
     from pipeline.registry import lineage
     from pipeline.trainer.devices import prepare_devices
+    from pipeline.trainer.models.ranker import check_own_interest
 
     if until is None:
         prepare_devices(config.training)
+        check_own_interest(config)
     pipeline = build_pipeline(config, start, until)
     lineage.prune_artifacts(config)
     with showing_progress():

@@ -7,9 +7,10 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DataError
+from pipeline.fields import missing_inputs
 from pipeline.ingestion.reading.files import would_list
 from pipeline.ingestion.summary import Summary
-from pipeline.records import TEST, TRAIN, history_cut, missing_inputs
+from pipeline.records import TEST, TRAIN, history_cut
 from pipeline.registry import versions
 from pipeline.runners.local import prepared
 from pipeline.runners.ownership import refuse_anothers_folder

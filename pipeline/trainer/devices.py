@@ -1,14 +1,18 @@
-"""Where training runs."""
+"""Where training runs, and at what pace."""
 
 import contextlib
 import logging
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from pipeline.config.model import Training
 from pipeline.errors import ConfigError
+from pipeline.trainer.layers.backend import Tricks
 
 log = logging.getLogger(__name__)
+_BATCH_WORTH_COMPILING = 1000
+_STEPS_PER_CALL = 32
 
 
 def prepare_devices(settings: Training) -> None:
@@ -35,5 +39,21 @@ def choose_strategy(settings: Training) -> tf.distribute.Strategy:
     return tf.distribute.OneDeviceStrategy(names[0] if names else "/device:CPU:0")
 
 
-def on_cpu(strategy: tf.distribute.Strategy) -> bool:
-    return "CPU" in strategy.extended.worker_devices[0]
+class Pace(NamedTuple):
+    """How steps are run. All paces take the same steps."""
+
+    tricks: Tricks
+    steps_per_call: int
+
+    @classmethod
+    def of(cls, settings: Training, batch_size: int, strategy: tf.distribute.Strategy) -> "Pace":
+        accelerated = on_accelerator(strategy)
+        compiled_dice = batch_size >= _BATCH_WORTH_COMPILING and not accelerated
+        # Within one call, TensorFlow's exchange between devices cannot change its shape.
+        loops = accelerated and strategy.num_replicas_in_sync == 1
+        tricks = Tricks(accelerated, compiled_dice, settings.mixed_precision)
+        return cls(tricks, _STEPS_PER_CALL if loops else 1)
+
+
+def on_accelerator(strategy: tf.distribute.Strategy) -> bool:
+    return "CPU" not in strategy.extended.worker_devices[0]

@@ -21,16 +21,22 @@ class Table:
         self.accumulator = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
         self._start: tuple[np.ndarray | float, ...] = (0.0, INITIAL_ACCUMULATOR)
 
-    def learn(self, rows: tf.Tensor, gradient: tf.Tensor, rate: float) -> None:
-        """By TensorFlow's fused kernel: Keras's optimisers would touch the whole table."""
-        tf.raw_ops.ResourceSparseApplyAdagradV2(
-            var=self.vectors.handle,
-            accum=self.accumulator.handle,
-            lr=rate,
-            epsilon=_EPSILON,
-            grad=gradient,
-            indices=rows,
-        )
+    def learn(self, rows: tf.Tensor, gradient: tf.Tensor, rate: float, for_xla: bool) -> None:
+        """Keras's optimisers would touch the whole table. Only the padding row may repeat."""
+        vectors, accumulator = self.vectors.handle, self.accumulator.handle
+        if for_xla:  # which lacks the fused kernel
+            tf.raw_ops.ResourceScatterAdd(resource=accumulator, indices=rows, updates=gradient**2)
+            change = rate * gradient / (tf.sqrt(tf.gather(self.accumulator, rows)) + _EPSILON)
+            tf.raw_ops.ResourceScatterSub(resource=vectors, indices=rows, updates=change)
+        else:
+            tf.raw_ops.ResourceSparseApplyAdagradV2(
+                var=vectors,
+                accum=accumulator,
+                lr=rate,
+                epsilon=_EPSILON,
+                grad=gradient,
+                indices=rows,
+            )
 
     def start_from(self, vectors: np.ndarray, accumulator: np.ndarray) -> None:
         self.vectors.assign(vectors)

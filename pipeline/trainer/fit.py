@@ -2,24 +2,25 @@
 
 import logging
 import math
-import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice
+from functools import partial
 
-import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.manifest import Check
-from pipeline.trainer.batches import examples, shuffled_by_history
+from pipeline.trainer import devices
 from pipeline.trainer.calibration import Calibration
-from pipeline.trainer.devices import choose_strategy, on_cpu
-from pipeline.trainer.learner import Learner, State
-from pipeline.trainer.regularizer import example_counts
-from pipeline.trainer.training_data import Split, TrainingData
+from pipeline.trainer.dense_weights import State
+from pipeline.trainer.learner import Learner
+from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.fixed_shapes import in_a_fixed_shape
+from pipeline.trainer.stream.schedule import Schedule
+from pipeline.trainer.stream.training_data import TrainingData
+from pipeline.trainer.stream.windows import one_ahead
 from pipeline.trainer.validator import Measured, Validator
 from serving.memory import keeping_all_freed_memory
 
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 _SMALLEST_GAIN = 3e-4  # that is worth another epoch
 _AVERAGED_SHARE, _AVERAGED_STEPS = 1 / 3, 50  # of an epoch, and at least
 _CATEGORY_DROPOUT = 0.1  # of the id dropout: enough to train their unknown rows
-_BATCH_WORTH_COMPILING = 1000
 _PROGRESS_SECONDS = 20
 
 
@@ -39,90 +39,71 @@ class Fitted:
     best: Check
 
 
-def batch_size(config: Config, impressions: int) -> int:
-    """The set size, or a power of two that gives an epoch a few hundred steps."""
-    suited = 2 ** round(math.log2(max(impressions, 1) / 400))
-    return config.training.batch_size or int(min(max(suited, 128), 2048))
-
-
-class Schedule:
-    """The batches of all epochs, each drawn afresh."""
-
-    def __init__(self, config: Config, split: Split, after: int, devices: int) -> None:
-        self.config, self.devices = config, devices
-        self.history_key = split.log.history_key.numpy()
-        times = split.log.time.numpy()
-        self.time = times if config.training.newest_last else None
-        wanted = times > after
-        self.clicks, self.skips = (np.flatnonzero(wanted & (split.label == y)) for y in (1, 0))
-        self.kept_skips = math.ceil(len(self.skips) * config.training.keep_negatives)
-        self.impressions = len(self.clicks) + self.kept_skips
-        # A warm start trains on a part of the split, with the batch size that suits the whole.
-        size = batch_size(config, self.impressions * len(wanted) // wanted.sum())
-        self.steps_per_epoch = math.ceil(self.impressions / size)
-
-    def __call__(self) -> Iterator[np.ndarray]:
-        random = np.random.default_rng(self.config.seed)
-        for _ in range(self.config.training.epochs):
-            chosen = np.zeros(len(self.history_key), bool)
-            chosen[self.clicks] = True
-            chosen[random.choice(self.skips, self.kept_skips, replace=False, shuffle=False)] = True
-            order = shuffled_by_history(np.flatnonzero(chosen), self.history_key, random, self.time)
-            yield from np.array_split(order.astype(np.int32), self.steps_per_epoch * self.devices)
-
-
 def new_learner(config: Config, data: TrainingData) -> Learner:
-    rows = {name: data.encoding.table_rows(name) for name in data.encoding.vocabularies}
-    counts = example_counts(config, data.train, rows) if config.training.regularization else None
-    return Learner(config, rows, choose_strategy(config.training), counts)
+    return Learner(config, data, devices.choose_strategy(config.training))
 
 
-def training_steps(
-    config: Config, data: TrainingData, learner: Learner, schedule: Schedule, averaging: float
-) -> Iterator[float]:
-    """Takes one step for each loss drawn from it."""
-    large = schedule.impressions / schedule.steps_per_epoch >= _BATCH_WORTH_COMPILING
-    fused = large and on_cpu(learner.strategy)
-    if fused:
-        learner.fuse()
-    dropout = {
-        name: config.training.id_dropout * (1 if table.holds_ids else _CATEGORY_DROPOUT)
-        for name, table in learner.tables.items()
-    }
-    batches = iter(examples(config, data.train, schedule, dropout, fused))
-    rate = tf.constant(averaging, tf.float32)
-    while True:
-        yield float(learner.train_step(batches, rate))
+class Steps:
+    """The training steps on the impressions later than `after`."""
+
+    def __init__(
+        self, config: Config, data: TrainingData, learner: Learner, after: int = -1
+    ) -> None:
+        settings, self._learner = config.training, learner
+        self._devices = learner.strategy.num_replicas_in_sync
+        self.schedule = Schedule(config, data, after, self._devices)
+        self._pace = devices.Pace.of(settings, self.schedule.batch_size, learner.strategy)
+        steps = self.schedule.rough_steps
+        averaged = max(steps * _AVERAGED_SHARE, min(steps, _AVERAGED_STEPS))
+        self._averaging = 1 / averaged if settings.weight_averaging else 1.0
+        dropout = {
+            name: settings.id_dropout * (1 if table.holds_ids else _CATEGORY_DROPOUT)
+            for name, table in learner.tables.items()
+        }
+        padding = partial(in_a_fixed_shape, table_rows=data.encoder.table_rows)
+        finish = padding if self._pace.tricks.fixed_shapes else None
+        self._examples = Examples(config, learner.ranker.reach, dropout, finish)
+
+    def epoch(self) -> Iterator[tuple[int, tf.Tensor]]:
+        """For each call to the device: its steps, and the sum of their losses, not waited for."""
+        pace = self._pace
+        for batches in one_ahead(self.schedule.epoch()):
+            examples = iter(self._examples.of(batches))
+            for left in range(len(batches.counts) // self._devices, 0, -pace.steps_per_call):
+                steps = min(left, pace.steps_per_call)
+                yield (
+                    steps,
+                    self._learner.train(examples, tf.constant(steps), pace, self._averaging),
+                )
 
 
 def epochs(
     config: Config, data: TrainingData, learner: Learner, after: int = -1
 ) -> Iterator[Measured]:
     """Trains for one more epoch for each result drawn from it."""
-    started, settings = time.perf_counter(), config.training
-    schedule = Schedule(config, data.train, after, learner.strategy.num_replicas_in_sync)
+    started, steps = time.perf_counter(), Steps(config, data, learner, after)
     validator = Validator(config, learner, data.validation)
-    steps = schedule.steps_per_epoch
-    window = max(steps * _AVERAGED_SHARE, min(steps, _AVERAGED_STEPS))
-    averaging = 1 / window if settings.weight_averaging else 1
-    losses = training_steps(config, data, learner, schedule, averaging)
-    for epoch in range(1, settings.epochs + 1):
+    for epoch in range(1, config.training.epochs + 1):
         if epoch > 1:
             for table in learner.tables.values():
-                table.fade(settings.id_memory)
-        loss = statistics.fmean(_with_progress(islice(losses, steps), epoch, steps))
+                table.fade(config.training.id_memory)
+        loss = _mean_loss(steps.epoch(), epoch, steps.schedule.rough_steps)
         yield validator.check(epoch, time.perf_counter() - started, loss)
 
 
-def _with_progress(losses: Iterator[float], epoch: int, steps: int) -> Iterator[float]:
-    """The time left goes by the pace since the last line, as the first steps also compile."""
-    said_at, said_step = time.perf_counter(), 0
-    for step, loss in enumerate(losses, 1):
-        if (seconds := time.perf_counter() - said_at) >= _PROGRESS_SECONDS:
-            left = timedelta(seconds=round(seconds / (step - said_step) * (steps - step)))
-            log.info("  epoch %d: %d%%, and about %s to go", epoch, 100 * step // steps, left)
-            said_at, said_step = said_at + seconds, step
-        yield loss
+def _mean_loss(calls: Iterator[tuple[int, tf.Tensor]], epoch: int, expected_steps: int) -> float:
+    """Shows progress. The time left goes by the latest pace, as the first steps also compile."""
+    total, done = 0.0, 0
+    said_at, said_done = time.perf_counter(), 0
+    for steps, loss in calls:
+        total, done = total + loss, done + steps
+        seconds = time.perf_counter() - said_at
+        if seconds >= _PROGRESS_SECONDS and done < expected_steps:
+            left = timedelta(seconds=round(seconds / (done - said_done) * (expected_steps - done)))
+            percent = 100 * done // expected_steps
+            log.info("  epoch %d: %d%%, and about %s to go", epoch, percent, left)
+            said_at, said_done = said_at + seconds, done
+    return float(total) / done
 
 
 @keeping_all_freed_memory()

@@ -1,54 +1,54 @@
 """Mini-batch-aware regularisation (DIN, eq. 4 to 7)."""
 
 import numpy as np
+import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.trainer.batches import FIELD_GROUPS, in_order
-from pipeline.trainer.encoded_log import draw_batch, pair_up
-from pipeline.trainer.training_data import Split
+from pipeline.interest import Reach
+from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
+from pipeline.trainer.stream.drawing import Drawer
+from pipeline.trainer.stream.training_data import TrainingData
+from pipeline.transform.encoder import Columns
+from pipeline.transform.values import PADDING
 
 _COUNTING_BATCH = 8192
 
 
 def penalty(vectors: tf.Tensor, counts: tf.Tensor, strength: float) -> tf.Tensor:
-    """`(lambda / 2) sum_j |w_j|^2 / n_j` over a batch's distinct rows. The first is padding."""
-    return strength / 2 * tf.reduce_sum(tf.reduce_sum(tf.square(vectors[1:]), 1) / counts[1:])
+    """`(lambda / 2) sum_j |w_j|^2 / n_j` over a batch's distinct rows."""
+    return strength / 2 * tf.reduce_sum(tf.reduce_sum(tf.square(vectors), 1) / counts)
 
 
-def example_counts(config: Config, split: Split, rows: dict[str, int]) -> dict[str, np.ndarray]:
+def example_counts(config: Config, reach: Reach, data: TrainingData) -> Columns:
     """`n_j` for each table: the examples that hold a row, as candidate or event, and at least 1."""
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)], autograph=False)
-    def held_rows(chosen: tf.Tensor) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-        batch, _ = draw_batch(config, split.log, chosen)
-        each = tf.range(tf.size(chosen))
-        impression, event = pair_up(batch.history_length, batch.history)
-        item = tf.concat([batch.candidate, tf.gather(batch.event_item, event)], 0)
-        reached = {
-            "item_fields": (tf.concat([each, impression], 0), item),
-            "user_fields": (each, batch.history),
-            "event_fields": (impression, event),
-            "impression_fields": (each, each),
-        }
-        return {
-            name: _count_holders(reached[group][0], tf.gather(ids, reached[group][1]))
-            for group in FIELD_GROUPS
-            for name, ids in getattr(batch, group).items()
-            if name in rows
-        }
-
-    counts = {name: np.zeros(size, np.float32) for name, size in rows.items()}
-    for chosen in in_order(len(split.label), _COUNTING_BATCH):
+    counts = {name: np.zeros(size, np.float32) for name, size in data.encoder.table_rows.items()}
+    for window in data.windows():
         with tf.device("CPU"):
-            for name, (held, holders) in held_rows(chosen).items():
-                counts[name][held.numpy()] += holders.numpy()
-    return {name: np.maximum(count, 1) for name, count in counts.items()}
+            drawer, count = Drawer(config, reach, window.log), len(window.impressions)
+            for start in range(0, count, _COUNTING_BATCH):
+                batch, _ = drawer.draw(tf.range(start, min(start + _COUNTING_BATCH, count)))
+                _add_holders(batch, counts)
+    for count_of_row in counts.values():
+        count_of_row[count_of_row == 0] = 1
+        count_of_row[PADDING] = np.inf  # which is never penalised
+    return {name: tf.constant(values) for name, values in counts.items()}
 
 
-def _count_holders(example: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The distinct ids, and how many distinct examples hold each."""
-    ids = tf.cast(ids if ids.shape.rank == 2 else ids[:, None], tf.int64)
-    held = tf.unique(tf.reshape(ids * _COUNTING_BATCH + tf.cast(example, tf.int64)[:, None], [-1]))
-    distinct = tf.unique_with_counts(held.y // _COUNTING_BATCH)
-    return distinct.y, distinct.count
+def _add_holders(batch: Batch, counts: dict[str, np.ndarray]) -> None:
+    history, each = batch.history.numpy(), np.arange(len(batch.history))
+    mask = batch.mask.numpy()[history]
+    holder, event = np.nonzero(mask)[0], batch.event.numpy()[history][mask]
+    event_item = batch.kinded_item.numpy()[event] if batch.event_fields else event
+    reached = {
+        "item_fields": (np.r_[each, holder], np.r_[batch.candidate, event_item]),
+        "event_fields": (holder, event),
+        "user_fields": (each, history),
+        "impression_fields": (each, each),
+    }
+    for group in FIELD_GROUPS:
+        holders, places = reached[group]
+        for name in getattr(batch, group).keys() & counts.keys():
+            rows = getattr(batch, group)[name].numpy()[places]
+            held = pl.Series((rows.T * _COUNTING_BATCH + holders).ravel()).unique()
+            np.add.at(counts[name], held.to_numpy() // _COUNTING_BATCH, 1)

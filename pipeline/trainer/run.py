@@ -14,7 +14,7 @@ from pipeline.trainer import warm_start
 from pipeline.trainer.devices import prepare_devices
 from pipeline.trainer.export.saving import export_model
 from pipeline.trainer.fit import fit, new_learner
-from pipeline.trainer.training_data import TrainingData, load_training_data
+from pipeline.trainer.stream.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def run_fn(args: FnArgs) -> None:
 
     learner, start, after = new_learner(config, data), "cold", -1
     if live_dir := args.custom_config["live_dir"]:
-        start, data, after = warm_start.resume(config, learner, data, live_dir)
+        start, after = warm_start.resume(config, learner, data, live_dir)
         log.info("  Starting %s.", start)
     fitted = fit(config, data, learner, after)
     del learner
@@ -35,7 +35,7 @@ def run_fn(args: FnArgs) -> None:
     with TemporaryDirectory() as scratch:  # the artifact may be at a URL
         model_dir = Path(scratch, "model")
         export_model(config, data, fitted, model_dir)
-        warm_start.save_state(fitted.state, data.encoding, model_dir)
+        warm_start.save_state(fitted.state, data.encoder.vocabularies, model_dir)
         Manifest(
             config=config,
             tuned=tuned,
@@ -52,7 +52,7 @@ def read_arguments(args: FnArgs) -> tuple[Config, TrainingData]:
     config = Config.model_validate(args.custom_config["config"])
     prepare_devices(config.training)
     examples_dir = args.train_files[0].rpartition("/Split-")[0]
-    return config, load_training_data(config, args.transform_graph_path, examples_dir)
+    return config, TrainingData(config, args.transform_graph_path, examples_dir)
 
 
 def _write_tensorboard_logs(checks: list[Check], folder: str) -> None:

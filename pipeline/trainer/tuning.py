@@ -11,7 +11,7 @@ from tfx.components.tuner.component import TunerFnResult
 from pipeline.config import Config
 from pipeline.trainer.fit import fit, new_learner
 from pipeline.trainer.run import read_arguments
-from pipeline.trainer.training_data import TrainingData
+from pipeline.trainer.stream.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 

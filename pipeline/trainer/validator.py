@@ -10,12 +10,14 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.errors import DinflowError
 from pipeline.evaluation import metrics
+from pipeline.fields import MAIN_LABEL
 from pipeline.manifest import Check
-from pipeline.trainer.batches import examples, in_order
 from pipeline.trainer.calibration import Calibration
-from pipeline.trainer.encoded_log import take_rows
 from pipeline.trainer.learner import Learner
-from pipeline.trainer.training_data import Split
+from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.schedule import Batches
+from pipeline.trainer.stream.windows import Window
+from pipeline.transform.encoder import take_rows
 
 _BATCH = 2048
 _MOST_PAIRS = 200_000  # that look ahead; past this, only some users' do
@@ -28,41 +30,50 @@ class Measured(NamedTuple):
 
 
 class Validator:
-    def __init__(self, config: Config, learner: Learner, split: Split) -> None:
-        self.settings, self.learner, self.split = config.training, learner, split
-        each = np.arange(len(split.label))
-        self.first, other = _pairs(split)
+    def __init__(self, config: Config, learner: Learner, window: Window) -> None:
+        self.settings, self.learner, self.by_request = config.training, learner, window.by_request
+        self.impressions = window.impressions.select(pl.col("user").rle_id(), "request", MAIN_LABEL)
+        self.label = self.impressions[MAIN_LABEL].to_numpy()
+        each = np.arange(len(self.label))
+        self.first, other = self._pairs()
+        moment, candidate = np.r_[each, self.first], np.r_[each, other]
         # Questions about one moment travel together, and share its history.
-        self.order = np.argsort(np.r_[each, self.first], kind="stable")
-        asked = _asked(split, np.r_[each, self.first][self.order], np.r_[each, other][self.order])
-        self.batches = math.ceil(len(self.order) / _BATCH)
-        dataset = examples(config, asked, lambda: in_order(len(self.order), _BATCH))
-        self.examples = iter(dataset.repeat())
+        order = np.argsort(moment, kind="stable")
+        asked = _asked(window, moment, candidate)
+        self.batches = Batches.of(asked, order, min(_BATCH, len(order)))
+        self.examples = iter(Examples(config, learner.ranker.reach).of(self.batches).repeat())
+
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.by_request:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        user = self.impressions["user"].to_numpy()
+        first, other = metrics.pairs_ahead(user, self.label)
+        kept = user[first] % (1 + len(first) // _MOST_PAIRS) == 0
+        return first[kept], other[kept]
 
     def logits(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each impression, and of the later one of each pair that looks ahead."""
-        logit = np.empty(len(self.order), np.float32)
-        batches = [self.learner.predict(self.examples) for _ in range(self.batches)]
-        logit[self.order] = np.concatenate(batches)
-        return logit[: len(self.split.label)], logit[len(self.split.label) :]
+        logit = np.empty(len(self.label) + len(self.first), np.float32)
+        for chosen in self.batches.chosen:
+            logit[chosen] = self.learner.predict(self.examples)[MAIN_LABEL]
+        return logit[: len(self.label)], logit[len(self.label) :]
 
     def check(self, epoch: float, seconds: float, loss: float) -> Measured:
-        (logit, ahead), split = self.logits(), self.split
+        (logit, ahead), label = self.logits(), self.label
         if not np.isfinite(logit).all():
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
         calibration = Calibration.for_sampling(self.settings.keep_negatives)
         if self.settings.calibrate:
-            calibration = calibration.refitted(logit, split.label)
+            calibration = calibration.refitted(logit, label)
         score = calibration.probability(logit.astype(np.float64))
-        columns = {"user": split.user, "request": split.request, "label": split.label}
-        columns |= metrics.looked_ahead(split.label, logit, self.first, ahead)
-        sums = metrics.UserSums.of(pl.DataFrame(columns | {"score": score}), split.by_request)
+        results = metrics.looked_ahead(label, logit, self.first, ahead) | {"score": score}
+        sums = metrics.UserSums.of(self.impressions.with_columns(**results), self.by_request)
         check = Check(
             epoch=epoch,
             seconds=seconds,
             train_loss=loss,
             logloss=sums.logloss.value,
-            auc=metrics.ScoreCounts.of(split.label, score).auc,
+            auc=metrics.ScoreCounts.of(label, score).auc,
             gauc=_if_defined(sums.gauc),
             same_moment_gauc=_if_defined(sums.same_moment_gauc),
         )
@@ -73,17 +84,9 @@ def _if_defined(estimate: metrics.Estimate) -> float | None:
     return None if math.isnan(estimate.value) else estimate.value
 
 
-def _pairs(split: Split) -> tuple[np.ndarray, np.ndarray]:
-    if split.by_request:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    first, other = metrics.pairs_ahead(split.user, split.label)
-    kept = split.user[first] % (1 + len(first) // _MOST_PAIRS) == 0
-    return first[kept], other[kept]
-
-
-def _asked(split: Split, moment: np.ndarray, candidate: np.ndarray) -> Split:
+def _asked(window: Window, moment: np.ndarray, candidate: np.ndarray) -> Window:
     """Impressions with the user, time and history of one, and the item and context of another."""
-    log = split.log
+    log = window.log
     with tf.device("CPU"):
         asked = log._replace(
             block=tf.gather(log.block, moment),
@@ -92,4 +95,4 @@ def _asked(split: Split, moment: np.ndarray, candidate: np.ndarray) -> Split:
             item=tf.gather(log.item, candidate),
             context_fields=take_rows(log.context_fields, candidate),
         )
-    return split._replace(log=asked, label=split.label[candidate])
+    return window._replace(log=asked, impressions=window.impressions[candidate])

@@ -8,13 +8,14 @@ import numpy as np
 from pipeline.config import Config
 from pipeline.config.values import to_milliseconds
 from pipeline.manifest import Manifest
+from pipeline.trainer.dense_weights import State
 from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
-from pipeline.trainer.encoding import Encoding, KeyIndex
-from pipeline.trainer.learner import Learner, State
-from pipeline.trainer.training_data import TrainingData
+from pipeline.trainer.learner import Learner
+from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
 from serving.versions import EXTRAS
 
+Vocabularies = dict[str, np.ndarray]
 _STATE_FILE = "training_state.npz"
 _SHAPING_DATA_KEYS = {
     "columns",
@@ -28,36 +29,27 @@ _SHAPING_DATA_KEYS = {
 }
 
 
-def save_state(state: State, encoding: Encoding, model_dir: Path) -> None:
-    keys = {f"keys/{name}": keys for name, keys in encoding.vocabularies.items()}
-    scalers = {f"scaler/{name}": scaler for name, scaler in encoding.scalers.items()}
-    arrays: dict[str, Any] = state | keys | scalers
+def save_state(state: State, vocabularies: Vocabularies, model_dir: Path) -> None:
+    arrays: dict[str, Any] = state | {f"keys/{name}": keys for name, keys in vocabularies.items()}
     np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
 
 
-def resume(
-    config: Config, learner: Learner, data: TrainingData, live_dir: str
-) -> tuple[str, TrainingData, int]:
+def resume(config: Config, learner: Learner, data: TrainingData, live_dir: str) -> tuple[str, int]:
     """Gives the learner the live state, if that is right.
 
-    Returns how training starts, its data, and the time after which impressions are new to it.
+    Returns how training starts, and the time after which impressions are new to it.
     """
     try:
         live = Manifest.read(live_dir)
         if reason := reason_to_start_cold(config, live, data.trained_until):
-            return f"cold, because {reason}", data, -1
-        state, scalers = load_state(live_dir, data.encoding)
+            return f"cold, because {reason}", -1
+        state = load_state(live_dir, data.encoder.vocabularies)
     except FileNotFoundError:
-        return (
-            "cold, because the live version was rolled back, or its training state is gone",
-            data,
-            -1,
-        )
+        return "cold, because the live version was rolled back, or its training state is gone", -1
     if not learner.fits(state):
-        return "cold, because this release of dinflow has other layers", data, -1
+        return "cold, because the live version's layers have other weights", -1
     learner.restore(state)
-    start = f"warm, from version {Path(live_dir).name}"
-    return start, data.with_scalers(scalers), live.trained_until
+    return f"warm, from version {Path(live_dir).name}", live.trained_until
 
 
 def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:
@@ -89,19 +81,21 @@ def _architecture(config: Config) -> dict[str, Any]:
     ) | {"event_fields": config.event_fields}
 
 
-def load_state(model_dir: str | Path, encoding: Encoding) -> tuple[State, dict[str, np.ndarray]]:
-    """The live state with its rows in the order of the new vocabularies, and the live scalers.
+def load_state(model_dir: str | Path, vocabularies: Vocabularies) -> State:
+    """The live state, with its rows in the order of the new vocabularies.
 
     An id that is new starts from the unknown row, which is how the live model scores it.
     """
     with np.load(Path(model_dir, EXTRAS, _STATE_FILE)) as stored:
         state = dict(stored)
-    for name, keys in encoding.vocabularies.items():
+    for name, keys in vocabularies.items():
         live_keys = state.pop(f"keys/{name}")
         if f"table/{name}" in state:
-            known = KeyIndex(live_keys, FIRST_KNOWN, UNKNOWN)(keys).numpy()
+            known = np.full(len(keys), UNKNOWN)
+            _, places, live_places = np.intersect1d(keys, live_keys, True, return_indices=True)
+            known[places] = FIRST_KNOWN + live_places
             rows = np.concatenate([[PADDING, UNKNOWN], known])
             state[f"table/{name}"] = state[f"table/{name}"][rows]
             accumulator = state[f"accumulator/{name}"] = state[f"accumulator/{name}"][rows]
             accumulator[FIRST_KNOWN:][known == UNKNOWN] = INITIAL_ACCUMULATOR
-    return state, {name: state.pop(f"scaler/{name}") for name in encoding.scalers}
+    return state

@@ -1,8 +1,7 @@
 """The one implementation of the history cut and of sessions.
 
-Transform, the training batches and the exported graph all call these functions. They work on
-the events of many blocks laid end to end, each block's oldest first, and speak in indices into
-that flat array.
+They work on the events of many blocks laid end to end, each block's oldest first, and speak in
+indices into that flat array.
 """
 
 from datetime import timedelta
@@ -66,28 +65,21 @@ class Sessions(NamedTuple):
 
 
 def newest_sessions(
-    sessions: Sessions, start: tf.Tensor, end: tf.Tensor, count: int, length: int
+    sessions: Sessions, start: tf.Tensor, end: tf.Tensor, count: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Divides each history, events `start` to `end`, into its newest sessions.
 
-    Returns the end and the number of kept events of each, as [histories, count], newest first.
-    A session that the history lacks keeps no event.
+    Returns the end and the number of events of each, as [histories, count], newest first.
+    A session that the history lacks has no event.
     """
     session = tf.gather(sessions.of_event, end)[:, None] - tf.range(count)
     exists = tf.cast(session >= 0, tf.int32)
     session *= exists
     first = tf.maximum(tf.gather(sessions.bounds, session), start[:, None])
     stop = tf.minimum(tf.gather(sessions.bounds, session + 1), end[:, None])
-    return stop, tf.clip_by_value(stop - first, 0, length) * exists
+    return stop, tf.maximum(stop - first, 0) * exists
 
 
-def enumerate_runs(lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For runs of these lengths laid end to end: each element's run, and its place in the run."""
-    runs = tf.range(tf.size(lengths))
-    # Ranges of step 1 from `run * 2**32`, so that one kernel gives both.
-    starts = tf.cast(runs, tf.int64) * 2**32
-    packed = tf.raw_ops.RaggedRange(
-        starts=starts, limits=starts + tf.cast(lengths, tf.int64), deltas=tf.constant(1, tf.int64)
-    ).rt_dense_values
-    halves = tf.unstack(tf.bitcast(packed, tf.int32), axis=1)
-    return halves[1], halves[0]
+def record_of_each(field: tf.RaggedTensor) -> tf.Tensor:
+    """`value_rowids`, in a tenth of the ops."""
+    return lower_bound(field.row_splits, tf.range(1, field.row_splits[-1] + 1)) - 1

@@ -1,162 +1,114 @@
-"""The tf.Transform preprocessing_fn: vocabularies, scalers, the history cut and sessions.
+"""The tf.Transform preprocessing_fn, whose graph encodes records in training and in serving.
 
-It sees training blocks and catalogue pages. Item features are analysed and encoded once for each
-item, in the pages; blocks name an item by its key. A category counts the users who met it, and a
+    an item's id                  its row in the catalogue
+    a category, a list's tokens   embedding rows
+    a number                      squashed; the model applies the scaler, to keep it when warm
+    catalog/item                  each item's embedding row
+    earlier_events                how many of its block's events each impression sees
+    session_start                 1 for the first event of a session
+
+It learns from training blocks and catalogue pages. A category counts the users who met it, and a
 number the logged impressions that have it, so that nothing learned here depends on a label.
-
-A multi-valued field comes out as all its tokens, with `lengths/<field>` beside it.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.records import CLOCK_FIELDS, Clock
+from pipeline.fields import CLOCK_KEYS, record_fields
+from pipeline.records import Clock
 from pipeline.transform import history
-from pipeline.transform.values import scale, split_values, squash
+from pipeline.transform.analysis import analyse
+from pipeline.transform.schema import Records, ragged
+from pipeline.transform.values import FIRST_KNOWN, NO_ITEM, UNKNOWN, split_lists, squash
 
-Records = dict[str, tf.RaggedTensor]
-Weighted = dict[str, tuple[tf.RaggedTensor, tf.Tensor]]  # by field: its values and their weights
-VOCABULARY = "tokens"
-_AS_THEY_ARE = ("event_time", "time", "request", "by_request", "label", "clock")
-_SMALLEST_DEVIATION = 1e-4
+CATALOG_IDS = "item"  # the vocabulary of all items. Those with an embedding come first
 
 
 def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
     config = Config.model_validate(custom_config["config"])
     outputs = cut_histories(inputs, config)
-    outputs |= {name: inputs[name] for name in _AS_THEY_ARE}
-    for field in inputs.keys() & {"user", "item", "catalog_item", "event/item"}:
-        outputs[f"key/{field}"] = _like(inputs[field], history.content_keys(inputs[field].values))
-    # An item's count is already a total, so its vocabulary needs no analyser.
-    counts = inputs["catalog_users"]
-    is_known = tf.cast(counts.values >= config.model.min_count, tf.int64)
-    outputs["catalog_known"] = _like(counts, is_known)
-    numbers = _weighted_numbers(inputs)
-    return outputs | _indexed(inputs, config) | (_scaled(numbers) if numbers else {})
+    moments, by_vocabulary = {}, defaultdict[str, Records](dict)
+    for field in record_fields(config):
+        raw = inputs[field.key]
+        if field.type == "id":
+            by_vocabulary[CATALOG_IDS][field.key] = raw
+        elif field.type == "number":
+            outputs[field.key] = ragged(squash(raw.values), raw.row_splits)
+            moments[field.name] = _moments(outputs[field.key].values, _shown(inputs, field.owner))
+        elif field.is_embedded and field.role == "input":
+            tokens = split_lists(raw.values, field.separator) if field.separator else raw.values
+            by_vocabulary[field.name][field.key] = ragged(tokens, raw.row_splits)
+    for name, path in analyse(_counts(inputs, config), moments).items():
+        unknown_row = NO_ITEM if name == CATALOG_IDS else UNKNOWN
+        outputs |= _rows(by_vocabulary[name], path, unknown_row)
 
-
-# RaggedTensor's own methods add many checking ops, and tf.Transform's fixed cost grows with each.
-def _like(field: tf.RaggedTensor, values: tf.Tensor) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(values, field.row_splits, validate=False)
-
-
-def _record_of_each(field: tf.RaggedTensor) -> tf.Tensor:
-    return history.lower_bound(field.row_splits, tf.range(1, field.row_splits[-1] + 1)) - 1
+    items = outputs["catalog_item"]
+    has_embedding = inputs["catalog_users"].values >= config.model.min_count
+    embedding_rows = tf.where(has_embedding, items.values + (FIRST_KNOWN - NO_ITEM - 1), UNKNOWN)
+    return outputs | {"catalog/item": ragged(embedding_rows, items.row_splits)}
 
 
 def cut_histories(inputs: Records, config: Config) -> Records:
-    """How many of its block's events each impression sees, and where sessions start."""
-    event_time, time, clock = inputs["event_time"], inputs["time"], inputs["clock"]
-    event_block, block = _record_of_each(event_time), _record_of_each(time)
-    clocks = tf.unstack(tf.gather(tf.reshape(clock.values, [-1, CLOCK_FIELDS]), block), axis=1)
-    cutoff = Clock(*clocks).cutoff(time.values, config.data.history_delay)
+    event_time, time = inputs["event/time"], inputs["time"]
+    event_block, block = history.record_of_each(event_time), history.record_of_each(time)
+    clock = Clock(*(tf.gather(inputs[key].values, block) for key in CLOCK_KEYS))
+    cutoff = clock.cutoff(time.values, config.data.history_delay)
     end = history.history_ends(event_block, event_time.values, block, cutoff)
-    starts = history.session_starts(event_block, event_time.values, config.data.session_gap)
     earlier = tf.cast(end, tf.int64) - tf.gather(event_time.row_splits, block)
+    starts = history.session_starts(event_block, event_time.values, config.data.session_gap)
     return {
-        "earlier_events": _like(time, earlier),
-        "session_start": _like(event_time, tf.cast(starts, tf.int64)),
+        "earlier_events": ragged(earlier, time.row_splits),
+        "session_start": ragged(tf.cast(starts, tf.int64), event_time.row_splits),
     }
 
 
-def feature_of(field: str) -> str:
-    """The id or feature that a record field holds."""
-    return field.rpartition("/")[2]
-
-
-def _owned_fields(inputs: Records) -> dict[str, str]:
-    """The owner of each field that holds a feature. An event's item is found in the catalogue."""
-    owners = {field: field.partition("/")[0] for field in sorted(inputs) if "/" in field}
-    owners.pop("event/item", None)
-    return {field: owner for field, owner in owners.items() if owner not in ("token", "users")}
-
-
-def _weighted_numbers(inputs: Records) -> Weighted:
-    logged, blocks = 1 - inputs["sampled"].values, tf.size(inputs["time"].row_splits) - 1
-    by_block = tf.math.unsorted_segment_sum(logged, _record_of_each(inputs["time"]), blocks)
-    weights = {
-        "user": tf.gather(by_block, _record_of_each(inputs["user"])),
-        "context": logged,
-        "catalog": inputs["catalog_shown"].values,
-    }
-    return {
-        field: (inputs[field], weights[owner])
-        for field, owner in _owned_fields(inputs).items()
-        if inputs[field].dtype.is_floating
-    }
-
-
-def _vocabulary(inputs: Records, config: Config) -> tf.Tensor:
-    """One for all features, as each analyser costs seconds of Beam set-up."""
-    model = config.model
-    counted = [
-        (name, f"token/{name}", f"users/{name}", model.min_count) for name in config.categories
-    ]
-    counted.append(("user", "user", "user_requests", model.min_requests))
-    entries, weights = [], []
-    for name, tokens, counts, needed in counted:
-        common = tf.where(inputs[counts].values >= needed)[:, 0]
-        entries.append(_entries(name, tf.gather(inputs[tokens].values, common)))
-        weights.append(tf.cast(tf.gather(inputs[counts].values, common), tf.float32))
-    return tft.vocabulary(
-        tf.concat(entries, axis=0), weights=tf.concat(weights, axis=0), vocab_filename=VOCABULARY
+def _shown(inputs: Records, owner: str) -> tf.Tensor:
+    """The logged impressions of each user, impression or item."""
+    if owner == "item":
+        return inputs["catalog_shown"].values
+    logged = 1 - inputs["sampled"].values
+    if owner == "context":
+        return logged
+    records = tf.size(inputs["time"].row_splits) - 1
+    by_record = tf.math.unsorted_segment_sum(
+        logged, history.record_of_each(inputs["time"]), records
     )
+    return tf.gather(by_record, history.record_of_each(inputs["user"]))
 
 
-def _indexed(inputs: Records, config: Config) -> Records:
-    """Gives each token's place in the vocabulary, or -1."""
-    outputs, tokens, texts = {}, {}, []
-    for field in ("user", *_owned_fields(inputs)):
-        name, values = feature_of(field), inputs[field]
-        if values.dtype.is_floating:
-            continue
-        if name in config.features and (separator := config.features[name].separator):
-            split = split_values(values.values, separator)
-            starts = history.lower_bound(split.field, tf.range(values.row_splits[-1] + 1))
-            starts = tf.cast(starts, tf.int64)
-            outputs[f"lengths/{field}"] = _like(values, starts[1:] - starts[:-1])
-            record_starts = tf.gather(starts, values.row_splits)
-            values = tf.RaggedTensor.from_row_splits(split.text, record_starts, validate=False)
-        distinct, index = tf.unique(values.values)
-        tokens[field] = _like(values, index)
-        texts.append(_entries(name, distinct))
-
-    vocabulary = _vocabulary(inputs, config)
-    place = tft.apply_vocabulary(tf.concat(texts, axis=0), vocabulary, default_value=-1)
-    parts = tf.split(place, tf.stack(list(map(tf.size, texts))), num=len(texts))
-    for (field, index), places in zip(tokens.items(), parts, strict=True):
-        outputs[field] = _like(index, tf.gather(places, index.values))
-    return outputs
+def _moments(numbers: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    present = tf.where(tf.math.is_finite(numbers))[:, 0]
+    x, w = (tf.cast(tf.gather(each, present), tf.float64) for each in (numbers, weights))
+    return tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1)
 
 
-def _entries(name: str, values: tf.Tensor) -> tf.Tensor:
-    """Lines of `<feature> <key> <value>`. The key tells values apart, line breaks and all."""
-    readable = tf.strings.regex_replace(values, r"[\r\n]", " ")
-    return tf.strings.join([name, tf.as_string(history.content_keys(values)), readable], " ")
+def _counts(inputs: Records, config: Config) -> dict[str, tf.Tensor]:
+    """The key and the count of each value that passes its vocabulary's filter."""
+
+    def passing(values: str, counts: str, needed: int) -> tf.Tensor:
+        kept = tf.where(inputs[counts].values >= needed)[:, 0]
+        keys = history.content_keys(tf.gather(inputs[values].values, kept))
+        return tf.stack([keys, tf.gather(inputs[counts].values, kept)], axis=1)
+
+    model = config.model
+    return {
+        CATALOG_IDS: passing("catalog_item", "catalog_users", 0),
+        "user": passing("user", "user_requests", model.min_requests),
+        **{n: passing(f"token/{n}", f"users/{n}", model.min_count) for n in config.categories},
+    }
 
 
-def _scaled(fields: Weighted) -> Records:
-    """Fits the scalers. Every record also carries them, for the Trainer to read."""
-    sums = []
-    for values, weights in fields.values():
-        squashed = tf.cast(squash(values.values), tf.float64)
-        present = tf.where(tf.math.is_finite(squashed))[:, 0]
-        x, w = tf.gather(squashed, present), tf.cast(tf.gather(weights, present), tf.float64)
-        sums.append(tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1))
-    totals = tft.sum(tf.stack(sums, axis=1)[None], reduce_instance_dims=False)
-    mean, mean_square = tf.unstack(tf.math.divide_no_nan(totals[1:], totals[0]), 2)
-    deviation = tf.sqrt(tf.maximum(mean_square - mean * mean, 0))
-    deviation = tf.where(deviation > _SMALLEST_DEVIATION, deviation, tf.ones_like(deviation))
-    scalers = tf.unstack(tf.cast(tf.stack([mean, deviation], axis=1), tf.float32), len(fields))
-
-    outputs = {}
-    for (field, (values, _)), scaler in zip(fields.items(), scalers, strict=True):
-        records = tf.size(values.row_splits, tf.int64) - 1
-        outputs[field] = _like(values, scale(values.values, scaler))
-        outputs[f"scaler/{feature_of(field)}"] = tf.RaggedTensor.from_row_splits(
-            tf.tile(scaler, records[None]), 2 * tf.range(records + 1), validate=False
-        )
-    return outputs
+def _rows(fields: Records, vocabulary: tf.Tensor, unknown_row: int) -> Records:
+    """Known values follow the unknown row. One lookup for all fields, since each holds a table."""
+    texts = [field.flat_values for field in fields.values()]
+    line = tft.apply_vocabulary(history.content_keys(tf.concat(texts, axis=0)), vocabulary)
+    rows = line + (unknown_row + 1)  # the line of an unknown value is -1
+    parts = tf.split(rows, list(map(tf.size, texts))) if len(texts) > 1 else [rows]
+    return {
+        key: tf.RaggedTensor.from_nested_row_splits(part, field.nested_row_splits, validate=False)
+        for (key, field), part in zip(fields.items(), parts, strict=True)
+    }

@@ -10,13 +10,14 @@ from pathlib import Path
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from pipeline.config import Config
-from pipeline.ingestion import stages
-from pipeline.ingestion.blocks.building import Output
+from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.blocks.cutting import BlockSize
 from pipeline.ingestion.conclusion import conclude
+from pipeline.ingestion.counts import summed
 from pipeline.ingestion.probe import make_plan
+from pipeline.ingestion.scratch import Scratch
+from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import Summary
-from pipeline.ingestion.tally import Tally, merge
 from pipeline.records import BLOCK_SPLITS, CATALOG
 
 START = 1_767_225_600_000  # 2026-01-01T00:00Z
@@ -67,26 +68,27 @@ def run(
         output = Output(
             str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
         )
-        pieces, read = _drain(stages.read_file(file, plan, chunk) for file in plan.files)
-        survey = stages.survey_logs(read, plan)
+        stages = Stages(plan, output, Scratch(f"{folder}/scratch"))
+        pieces, read = _drain(ReadCounts, (stages.read(file, chunk) for file in plan.files))
+        extent = stages.find_extent(read)
         groups = {}
         for number, piece in pieces:
             groups.setdefault(number, []).append(piece)
-        parts, tidied = _drain(stages.tidy_partition(g, survey, plan) for g in groups.items())
-        habits = stages.learn_habits(tidied, plan)
-        parts, settled = _drain(stages.settle_partition(p, habits, survey, plan) for p in parts)
-        ranges = stages.find_ranges(settled, survey, plan)
-        times = merge(stages.count_times(part, ranges) for part in parts)
-        so_far = stages.take_overview(times, read, tidied, settled, survey, plan)
-        written = [stages.write_partition(part, so_far, plan, output) for part in parts]
-        summary = conclude(merge([so_far.tally, *written]), so_far.overview, plan, output)
+        parts, tidied = _drain(TidyCounts, (stages.tidy(group, extent) for group in groups.items()))
+        habits = stages.learn_habits(tidied)
+        parts, settled = _drain(SettleCounts, (stages.settle(p, habits, extent) for p in parts))
+        ranges = stages.find_ranges(settled, extent)
+        times = summed(list, (stages.count_times(part, ranges) for part in parts))
+        whole = stages.take_whole_log(times, read, settled, habits, extent)
+        written = summed(BlockCounts, (stages.write(part, whole) for part in parts))
+        summary = conclude(stages, whole, read, tidied, settled, written)
         return Result(summary, read_records(folder))
 
 
-def _drain(steps):
+def _drain(counts, steps):
     results = [result for step in steps for result in step]
-    tallies = [result for result in results if isinstance(result, Tally)]
-    return [result for result in results if not isinstance(result, Tally)], merge(tallies)
+    total = summed(counts, (result for result in results if isinstance(result, counts)))
+    return [result for result in results if not isinstance(result, counts)], total
 
 
 def read_records(folder):

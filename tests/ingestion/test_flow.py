@@ -7,7 +7,6 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
-from apache_beam.io.tfrecordio import _TFRecordUtil
 
 from pipeline.errors import DataError
 from pipeline.ingestion import probe
@@ -46,8 +45,6 @@ def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monk
     assert (summary, read_records(tmp_path / "out")) == (expected.summary, expected.records)
     assert len(list(tmp_path.glob("out/train/data_tfrecord-*.gz"))) == 4
     assert len(list(tmp_path.glob("out/test/data_tfrecord-*.gz"))) == 1
-    with gzip.open(tmp_path / "out/catalog/data_tfrecord-00000.gz") as file:
-        assert b"catalog_item" in _TFRecordUtil.read_record(file)  # which checks both CRCs
 
 
 def test_damage_past_the_head_is_a_data_error_and_a_rerun_recovers(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import DataError
-from pipeline.ingestion.tally import Tally
+from pipeline.ingestion.counts import count_values, histogram
 from pipeline.ingestion.timing import precision, times_of_day, usual_span
 from pipeline.records import BLOCK_SPLITS, FIELD_SEPARATOR, Clock
 from tests.ingestion.harness import DAY, HEADER, HOUR, START, configure, run, write_csv
@@ -40,7 +40,7 @@ def make_config(folder, log, behaviors=None, **data):
 
 def carried(block, fields=("item",)):
     contents = map(FIELD_SEPARATOR.join, zip(*(block[f"event/{f}"] for f in fields), strict=True))
-    return list(zip(block["event_time"], contents, strict=True))
+    return list(zip(block["event/time"], contents, strict=True))
 
 
 @quick
@@ -134,8 +134,8 @@ def test_a_click_in_seconds_does_not_precede_its_impression_in_milliseconds(tmp_
     log = [("u", f"i{n}", START + 7000 * n + 400, 1) for n in range(20)]
     result = run(make_config(tmp_path, log, [(u, i, t // 1000) for u, i, t, _ in log]))
     (block,) = result.records["test"]
-    assert (block["clock"], block["item"][-1], block["event/item"][-1]) == (
-        [1000, 0, 0],
+    assert (block["clock_step"], block["item"][-1], block["event/item"][-1]) == (
+        [1000],
         "i19",
         "i18",
     )
@@ -172,9 +172,7 @@ def test_a_day_stamp_under_daylight_saving_never_shows_that_days_events(tmp_path
     ],
 )
 def test_precision(offsets, clock):
-    tally = Tally()
-    tally.count_values("of_day", times_of_day(pl.Series(offsets) + START))
-    assert precision(tally.histogram("of_day")) == clock
+    assert precision(histogram(count_values(times_of_day(pl.Series(offsets) + START)))) == clock
 
 
 def test_the_span_crosses_gaps_no_longer_than_itself():

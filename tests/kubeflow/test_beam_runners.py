@@ -51,7 +51,6 @@ def run(folder: Path, beam_args: list[str]) -> dict:
     vocabularies = artifacts.glob("Transform/transform_graph/*/transform_fn/assets/*")
     return {
         "examples": records("ClickLogExampleGen/examples"),
-        "transformed": records("Transform/transformed_examples"),
         "vocabularies": {file.name: file.read_bytes() for file in vocabularies},
         "test": outcome["test"],
     }
@@ -66,7 +65,7 @@ def run(folder: Path, beam_args: list[str]) -> dict:
 )
 def test_same_results_as_in_process(tmp_path, beam_args):
     found, expected = run(tmp_path / "distributed", beam_args), run(tmp_path / "local", [])
-    for part in ("examples", "vocabularies", "transformed"):
+    for part in ("examples", "vocabularies"):
         assert expected[part]
         same = found[part] == expected[part]  # too large for pytest to explain
         assert same, f"the {part} differ"

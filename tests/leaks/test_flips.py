@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
+from pipeline.interest import Reach
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
-from pipeline.trainer.encoded_log import draw_batch
+from pipeline.trainer.stream.drawing import Drawer
 from pipeline.transform.values import FIRST_KNOWN
 from tests.ingestion.harness import DAY, HEADER, START
 from tests.leaks.logs import configured, later, save
@@ -88,7 +89,7 @@ def inputs(folder, layout, log, wanted):
     config = configured(folder, layout, log)
     with prepared(config, "Transform") as steps:
         data = Bench(config, steps).data
-    keys = {n: np.r_[np.arange(FIRST_KNOWN), k] for n, k in data.encoding.vocabularies.items()}
+    keys = {n: np.r_[np.arange(FIRST_KNOWN), k] for n, k in data.encoder.vocabularies.items()}
 
     def decoded(fields, rows):
         """Embedding rows are numbered by frequency, so they are compared by their ids' keys."""
@@ -96,19 +97,23 @@ def inputs(folder, layout, log, wanted):
         return {n: (keys[n][v][v > 0] if n in keys else v).tolist() for n, v in taken.items()}
 
     found = {}
-    for split in (data.train, data.validation):
-        batch, events = draw_batch(config, split.log, tf.range(len(split.label)))
-        times, history = split.log.time.numpy(), batch.history.numpy()
+    for window in (*data.windows(), data.validation):
+        drawer = Drawer(config, Reach(config.events_read), window.log)
+        batch, events = drawer.draw(tf.range(len(window.impressions)))
+        times, history = window.log.time.numpy(), batch.history.numpy()
         for row in np.flatnonzero(np.isin(times, wanted["time"])):
-            own = np.flatnonzero(batch.event_history == history[row])
+            real = batch.mask[history[row]]
+            own = batch.event[history[row]][real].numpy()
+            own_items = batch.kinded_item.numpy()[own] if batch.event_fields else own
             candidate = decoded(batch.item_fields, batch.candidate.numpy()[[row]])
             candidate |= decoded(batch.impression_fields, [row])
             found[times[row], *candidate["depth"], *candidate["price"]] = (
                 candidate,
                 decoded(batch.user_fields, history[[row]]),
-                decoded(batch.item_fields, batch.event_item.numpy()[own]),
+                decoded(batch.item_fields, own_items),
                 decoded(batch.event_fields, own),
-                split.log.event_time.numpy()[events.numpy()[own]].tolist(),
+                window.log.event_time.numpy()[events[history[row]][real]].tolist(),
+                [data.encoder.scalers[name] for name in ("depth", "price")],
             )
     return found
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pipeline.trainer.encoded_log import EncodedLog, draw_batch
-from pipeline.transform.history import Sessions
+from pipeline.trainer.stream.drawing import Drawer
+from pipeline.trainer.stream.encoded_log import EncodedLog
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def scramble(random):
 
 @pytest.fixture
 def batch_of():
-    def build(config, histories, history_of_impression, is_request=False, items=1000, kinds=0):
+    def build(config, reach, histories, history_of_impression, items=1000, kinds=0):
         """A history is its sessions' lengths, oldest first. Sessions are a day apart."""
         lengths = [length for history in histories for length in history]
         starts = np.array([place == 0 for length in lengths for place in range(length)], bool)
@@ -39,14 +39,14 @@ def batch_of():
             first_event=np.r_[0, ends[:-1]].astype(np.int32),
             event_item=tf.range(len(starts)) % items,
             event_time=event_time,
-            event_fields={"kind": tf.range(len(starts)) % kinds} if kinds else {},
-            sessions=Sessions.from_starts(starts),
+            event_fields={"kind": np.arange(len(starts)) % kinds} if kinds else {},
+            session_start=starts,
             block=block,
             item=(len(starts) + tf.range(len(block))) % items,
             time=np.r_[0, event_time][ends[block]] + 5000,
             history_end=ends[block],
             context_fields={},
         )
-        return draw_batch(config, log, tf.range(len(block)), is_request)[0]
+        return Drawer(config, reach, log).draw(tf.range(len(block)))[0]
 
     return build

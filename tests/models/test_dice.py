@@ -6,6 +6,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from pipeline.trainer.layers.activations import Dice
+from pipeline.trainer.layers.backend import Tricks, using
 from pipeline.trainer.layers.mlp import Mlp
 from tests.models import equations
 
@@ -20,12 +21,10 @@ def dice():
 
 @pytest.mark.parametrize("fused", [False, True])
 def test_a_row_trains_as_its_copies_would(dice, random, fused):
-    if fused:
-        dice.fuse(lambda function: tf.function(function, jit_compile=True))
     copies = [1, 3, 0, 1, 2, 0, 1, 5]
     each = np.repeat(np.arange(8), copies)
     s, upstream = (tf.constant(random.normal(2, 3, (n, 3)), tf.float32) for n in (8, len(each)))
-    with tf.GradientTape(persistent=True) as tape:
+    with tf.GradientTape(persistent=True) as tape, using(Tricks(compiled_dice=fused)):
         tape.watch(s)
         y, rows = tf.gather(dice(s, tf.constant(copies)), each), tf.gather(s, each)
         mean, variance = tf.nn.moments(rows, 0)

@@ -5,8 +5,9 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from pipeline.trainer.layers.fields import embed, impute
-from pipeline.trainer.models.batch import DistinctPairs
+from pipeline.interest import History, Shared
+from pipeline.trainer.layers.backend import Tricks, using
+from pipeline.trainer.layers.fields import Scaler, embed
 from pipeline.trainer.models.ranker import Ranker
 from tests.ingestion.harness import configure
 from tests.models import equations
@@ -21,44 +22,55 @@ def configured(**model):
     return configure("unused").changed({f"model.{key}": value for key, value in settings.items()})
 
 
-@pytest.fixture
-def interests(batch_of, scramble, random):
+@pytest.fixture(params=["packed", "padded", "one history"])
+def interests(request, batch_of, scramble, random):
     """The layer, its outputs, and each impression's candidate, events and their ages."""
+    shown = [0, 0, 0] if request.param == "one history" else SHOWN
 
-    def run(is_request=False, **model):
+    def run(**model):
         config = configured(**model)
-        batch = batch_of(config, HISTORIES, SHOWN, is_request)
-        layer = scramble(Ranker(config).interest)
-        candidates = random.normal(size=(len(SHOWN), WIDTH)).astype("float32")
-        events = random.normal(size=(len(batch.event_history), WIDTH)).astype("float32")
-        outputs, _ = layer(candidates, events, batch)
+        ranker = Ranker(config)
+        batch, layer = batch_of(config, ranker.reach, HISTORIES, shown), scramble(ranker.interest)
+        vectors = tf.constant(random.normal(size=(40, WIDTH)), "float32")
+        shared = Shared(vectors, *(getattr(batch, name) for name in Shared._fields[1:]))
+        candidates = tf.gather(vectors, batch.candidate)
+        with using(Tricks(fixed_shapes=request.param == "padded")):
+            outputs = layer(candidates, history=History(shared)).interests
         cases = []
-        for candidate, history in zip(candidates, SHOWN, strict=True):
-            pauses = [
-                1 if place else 86_400 for size in HISTORIES[history] for place in range(size)
-            ]
+        for candidate, history in zip(candidates.numpy(), shown, strict=True):
+            sessions = HISTORIES[history]
+            pauses = [1 if place else 86_400 for size in sessions for place in range(size)]
             ages = 5 + np.cumsum([0, *pauses[:0:-1]])[: len(pauses)]
-            cases.append((candidate, events[batch.event_history.numpy() == history], ages))
+            events = vectors.numpy()[batch.event[history][batch.mask[history]]]
+            cases.append((candidate, events, ages, sessions))
         return layer, np.stack(outputs, 1), cases
 
     return run
 
 
+def test_a_plain_layer_gets_each_impressions_own_history(batch_of):
+    config = configured(kind="din", history_length=3)
+    batch = batch_of(config, Ranker(config).reach, [[1, 1], []], [0, 1, 0])
+    vectors = tf.cast(batch.item_fields["item"], "float32")[:, None]
+    history = History(Shared(vectors, *(getattr(batch, name) for name in Shared._fields[1:])))
+    assert history.events[..., 0].numpy().tolist() == [[3, 2, 0], [0, 0, 0], [3, 2, 0]]
+    assert history.ages[history.mask].numpy().tolist() == pytest.approx([5, 86_405] * 2)
+
+
 @pytest.mark.parametrize("pooling", ["sum", "mean"])
 def test_base(interests, pooling):
     _, outputs, cases = interests(kind="base", pooling=pooling)
-    for [output], (_, events, _) in zip(outputs, cases, strict=True):
+    for [output], (_, events, *_) in zip(outputs, cases, strict=True):
         divisor = max(len(events), 1) if pooling == "mean" else 1
         assert_allclose(output, events.sum(0) / divisor, atol=1e-6)
 
 
-@pytest.mark.parametrize("is_request", [False, True])
 @pytest.mark.parametrize(
     "model", [{}, {"paper": True}, {"softmax": True, "activation": "prelu"}], ids=str
 )
-def test_din(interests, model, is_request):
-    layer, outputs, cases = interests(is_request, kind="din", **model)
-    for [output], (candidate, events, ages) in zip(outputs, cases, strict=True):
+def test_din(interests, model):
+    layer, outputs, cases = interests(kind="din", **model)
+    for [output], (candidate, events, ages, _) in zip(outputs, cases, strict=True):
         if not len(events):
             assert not output.any()
             continue
@@ -68,29 +80,26 @@ def test_din(interests, model, is_request):
         assert_allclose(output, expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("kinds", "distinct"), [(0, 7), (2, 30)])
-def test_din_trains_on_a_repeated_pair_once_with_the_same_result(
-    batch_of, scramble, random, kinds, distinct
+@pytest.mark.parametrize(("kind", "kinds"), [("din", 0), ("din", 2), ("dsin", 2), ("base", 0)])
+def test_leaving_out_padding_and_repeated_pairs_changes_no_gradient(
+    batch_of, scramble, random, kind, kinds
 ):
-    """Candidates 0 and 1 meet all three items, and candidate 2 meets one."""
-    config = configured(kind="din")
-    shared = batch_of(config, HISTORIES, SHOWN, items=3, kinds=kinds)
-    pairs = shared.layout
-    assert (len(pairs.event), len(pairs.distinct.event)) == (30, distinct)
-    each = DistinctPairs(pairs.impression, pairs.event, tf.ones_like(pairs.event))
-    apart = shared._replace(layout=pairs._replace(same_as=tf.range(30), distinct=each))
+    """With three items, most pairs repeat."""
+    config = configured(kind=kind)
     ranker = scramble(Ranker(config))
+    batch = batch_of(config, ranker.reach, [*HISTORIES, [7]], [*SHOWN, 4], items=3, kinds=kinds)
     tables = {n: tf.constant(random.normal(size=(5, WIDTH)), "float32") for n in ("item", "kind")}
     tables["user"] = tables["kind"]
 
-    def logits_and_gradients(batch):
+    def logits_and_gradients(tricks):
         sources = [tables["item"], *(weight.value for weight in ranker.trainable_weights)]
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, using(tricks):
             tape.watch(sources)
-            logit = ranker(batch, tables, training=True).logit
+            logit = ranker(batch, tables, training=True).logits["label"]
         return [logit, *map(tf.convert_to_tensor, tape.gradient(logit, sources))]
 
-    for got, wanted in zip(logits_and_gradients(shared), logits_and_gradients(apart), strict=True):
+    packed, padded = (logits_and_gradients(Tricks(fixed_shapes=each)) for each in (False, True))
+    for got, wanted in zip(packed, padded, strict=True):
         assert_allclose(got, wanted, rtol=1e-3, atol=1e-4)
 
 
@@ -108,11 +117,11 @@ def test_din_trains_on_a_repeated_pair_once_with_the_same_result(
 def test_dsin(interests, model):
     layer, outputs, cases = interests(kind="dsin", **model)
     assert outputs.shape[1] == (1 if model.get("lstm_layers") == 0 else 2)
-    for output, (candidate, events, ages), history in zip(outputs, cases, SHOWN, strict=True):
+    for output, (candidate, events, ages, sessions) in zip(outputs, cases, strict=True):
         if not len(events):
             assert not output.any()
             continue
-        bounds = np.cumsum(HISTORIES[history][::-1])[:-1]
+        bounds = np.cumsum(sessions[::-1])[:-1]
         encoded = [s + encoding(layer, k, len(s)) for k, s in enumerate(np.split(events, bounds))]
         states = evolved = np.array(
             [equations.session_interest(layer.extractor, s) for s in encoded]
@@ -127,7 +136,7 @@ def test_dsin(interests, model):
 
 
 def encoding(layer, k, length):
-    if layer.settings.encoding == "bias":
+    if layer.model.encoding == "bias":
         w_k, w_t, w_c = equations.values(*layer.encoding.weights)
         return w_k[k] + w_t[:length] + w_c
     angle = np.arange(length)[:, None] / 10_000 ** (np.arange(0, WIDTH, 2) / WIDTH)
@@ -136,18 +145,20 @@ def encoding(layer, k, length):
 
 def test_the_ranker_joins_candidate_user_interest_and_their_product(batch_of, scramble, random):
     config = configured(kind="base")
-    batch, ranker = batch_of(config, [[2]], [0]), scramble(Ranker(config))
+    ranker = scramble(Ranker(config))
+    batch = batch_of(config, ranker.reach, [[2]], [0])
     tables = {name: random.normal(size=(5, WIDTH)).astype("float32") for name in ("item", "user")}
     candidate, pooled = tables["item"][4], tables["item"][2] + tables["item"][3]
     joined = np.concatenate([candidate, tables["user"][1], pooled, pooled * candidate])
-    assert_allclose(ranker(batch, tables).logit, [equations.mlp(ranker.mlp, joined)], atol=1e-5)
+    expected = equations.mlp(ranker.heads["label"], joined)
+    assert_allclose(ranker(batch, tables).logits["label"], [expected], atol=1e-5)
 
 
 def test_a_list_is_the_mean_of_its_values_and_a_number_is_imputed():
     table = np.array([[9.0], [1.0], [3.0]], "float32")
     assert embed(np.array([[1, 2, 0], [0, 0, 0]]), table).numpy().tolist() == [[2], [0]]
-    numbers = np.array([np.nan, 0.5, 99], "float32")
-    assert impute(numbers).numpy().tolist() == [[0, 1], [0.5, 0], [5, 0]]
+    numbers = np.array([np.nan, 2, 99], "float32")
+    assert Scaler((1, 2))(numbers).numpy().tolist() == [[0, 1], [0.5, 0], [5, 0]]
 
 
 @pytest.mark.parametrize(
@@ -156,17 +167,17 @@ def test_a_list_is_the_mean_of_its_values_and_a_number_is_imputed():
 @pytest.mark.parametrize("kind", ["din", "dsin"])
 def test_loss_and_gradients_are_finite(batch_of, scramble, random, kind, histories):
     config = configured(kind=kind, softmax=True)
-    batch, ranker = (
-        batch_of(config, histories, sorted([*range(len(histories))] * 2)),
-        Ranker(config),
-    )
+    ranker = Ranker(config)
+    batch = batch_of(config, ranker.reach, histories, sorted([*range(len(histories))] * 2))
     for _ in range(5):
         tables = {
             n: tf.constant(random.normal(size=(60, WIDTH)), "float32") for n in ("item", "user")
         }
         with tf.GradientTape() as tape:
             tape.watch(tables)
-            loss = tf.reduce_sum(tf.nn.softplus(ranker(batch, tables, training=True).logit))
+            loss = tf.reduce_sum(
+                tf.nn.softplus(ranker(batch, tables, training=True).logits["label"])
+            )
         gradients = tape.gradient(loss, [*tables.values(), *ranker.trainable_weights])
         assert all(np.isfinite(tf.convert_to_tensor(each)).all() for each in [loss, *gradients])
         scramble(ranker)

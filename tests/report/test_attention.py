@@ -36,9 +36,16 @@ def write(folder, split, *records):
 
 
 def block(user="u", **changes):
-    events = {"event_time": [10, 20, 30, 900], "event/item": ["a", "b", MARKUP, "late"]}
+    events = {"event/time": [10, 20, 30, 900], "event/item": ["a", "b", MARKUP, "late"]}
     shown = {"item": ["far", "hit", "near"], "time": [100, 500, 600], "label": [0, 1, 0]}
-    return {"user": [user], "clock": [1, 0, 0], **events, **shown} | changes
+    return {
+        "user": [user],
+        "clock_step": [1],
+        "clock_phase": [0],
+        "clock_slack": [0],
+        **events,
+        **shown,
+    } | changes
 
 
 def explained(folder, settings, groups=(2, 1, 0, -1), evolved=False):
@@ -95,9 +102,9 @@ def test_events_with_no_item_id_are_named_by_their_features(tmp_path):
 @pytest.mark.parametrize(("delay", "users"), [("0", ["rich", "short", "no click"]), ("1s", [])])
 def test_distinct_users_with_the_most_to_show_are_chosen(tmp_path, delay, users):
     blocks = [
-        block("no history", event_time=[700, 800, 850, 900]),
+        block("no history", **{"event/time": [700, 800, 850, 900]}),
         block("no click", label=[0, 0, 0]),
-        block("short", event_time=[10, 800, 850, 900]),
+        block("short", **{"event/time": [10, 800, 850, 900]}),
         block("rich"),
         block("rich"),
     ]

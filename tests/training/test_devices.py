@@ -1,5 +1,6 @@
 """Several devices, and what a GPU needs."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -11,15 +12,17 @@ from numpy.testing import assert_allclose
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 from pipeline.errors import ConfigError
-from pipeline.trainer.batches import examples
+from pipeline.trainer import devices
 from pipeline.trainer.devices import prepare_devices
-from pipeline.trainer.fit import new_learner
+from pipeline.trainer.fit import Steps, new_learner
+from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.schedule import Batches
 
 
 def test_two_devices_match_one(trained, bench, tmp_path):
     """In a process of its own, since devices are fixed when TensorFlow starts."""
     one = trained("din")
-    (tmp_path / "in").write_bytes(pickle.dumps((one.config, bench.data)))
+    (tmp_path / "in").write_bytes(pickle.dumps((one.config, bench.graph_dir, bench.examples_dir)))
     command = [
         sys.executable,
         "-m",
@@ -40,25 +43,65 @@ def test_two_devices_match_one(trained, bench, tmp_path):
             assert_allclose(together[name], values, rtol=1e-3, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.parametrize("kind", ["base", "din", "dsin"])
+def test_an_accelerators_epoch_has_a_few_shapes_and_takes_the_same_steps(
+    bench, config, kind, monkeypatch
+):
+    settings = {"training.regularization": 0.01, "training.learning_rate": 0.001}
+    config = config.changed({"model.kind": kind, "model.history_length": 20} | settings)
+
+    def epoch():
+        learner = new_learner(config, bench.data)
+        steps = Steps(config, bench.data, learner)
+        return steps, np.array([(n, loss) for n, loss in steps.epoch()]), learner.state()
+
+    _, plain_calls, plain_state = epoch()
+    monkeypatch.setattr(devices, "on_accelerator", lambda _: True)
+    steps, calls, state = epoch()
+    assert calls[0, 0] == 32
+    assert_allclose(calls[0, 1], plain_calls[:32, 1].sum(), rtol=1e-4)
+    assert_allclose(calls.sum(0), plain_calls.sum(0), rtol=1e-4)
+    for name in ("table/item", "accumulator/tags", "average/label.head/kernel#2"):
+        assert_allclose(state[name], plain_state[name], rtol=1e-2, atol=2e-3, err_msg=name)
+    examples = steps._examples.of(next(steps.schedule.epoch()))
+    assert len({str([each.shape for each in tf.nest.flatten(e)]) for e in examples}) <= 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["base", "din", "dsin"])
+def test_xla_compiles_the_whole_step_at_most_twelve_times(bench, config, kind, tmp_path):
+    """By XLA's own dump, which has a file for each compilation."""
+    given = (config.changed({"model.kind": kind}), bench.graph_dir, bench.examples_dir)
+    script = """if True:
+        import pickle, sys
+        from pipeline.trainer import devices, fit
+        devices.on_accelerator = lambda _: True
+        config, *folders = pickle.load(sys.stdin.buffer)
+        data = fit.TrainingData(config, *folders)
+        next(fit.epochs(config, data, fit.new_learner(config, data)))
+    """
+    environment = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
+    command = [sys.executable, "-c", script]
+    subprocess.run(command, input=pickle.dumps(given), env=environment, check=True)
+    compiled = [file.read_text() for file in tmp_path.glob("*before_optimizations.txt")]
+    assert 1 <= len(compiled) <= 12
+    assert all("MatMul" in text and "ResourceScatterSub" in text for text in compiled)
+
+
 @pytest.mark.parametrize("kind", ["din", "dsin"])
-def test_each_numeric_op_of_a_step_has_a_gpu_kernel(bench, config, kind):
-    config = config.changed(
-        {
-            "model.kind": kind,
-            "model.softmax": True,
-            "model.dropout": 0.1,
-            "training.regularization": 0.01,
-        }
+def test_each_numeric_op_of_validation_has_a_gpu_kernel(bench, config, kind):
+    """It is not compiled, as training is."""
+    config = config.changed({"model.kind": kind, "model.softmax": True})
+    learner, batches = (
+        new_learner(config, bench.data),
+        Batches.of(bench.data.validation, np.arange(9), 9),
     )
-    batches = iter(examples(config, bench.data.train, lambda: [np.arange(9)]))
-    learner = new_learner(config, bench.data)
-    step = learner.train_step.get_concrete_function(batches, tf.constant(1.0))
-    numeric = {
-        op.type
-        for op in step.graph.get_operations()
-        if any(tensor.dtype.is_floating for tensor in op.inputs)
-    }
-    assert {"MatMul", "ResourceSparseApplyAdagradV2", "UnsortedSegmentSum"} <= numeric
+    examples = iter(Examples(config, learner.ranker.reach).of(batches))
+    graph = learner.predict.get_concrete_function(examples).graph.as_graph_def()
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    float32 = tf.float32.as_datatype_enum
+    numeric = {node.op for node in nodes if any(a.type == float32 for a in node.attr.values())}
+    assert {"MatMul", "Softmax", "UnsortedSegmentSum"} <= numeric
     on_gpu = {
         name
         for name in numeric

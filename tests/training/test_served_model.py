@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +68,28 @@ def test_a_score_does_not_depend_on_its_neighbours(model):
     assert_allclose(together["score"], [scores(model, ["i23"], user="u2"), alone], atol=1e-6)
 
 
+def test_a_request_that_is_scored_in_parts_is_the_sum_of_its_rows(model):
+    rows = [request(ITEMS * 2000, HISTORY[:n], width=5, user=f"u{n}") for n in (5, 2)]
+    both = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    together = model.run("explain", **both)
+    for number, events in enumerate((5, 2)):
+        alone = model.run("explain", **request(ITEMS, HISTORY[:events], width=5, user=f"u{events}"))
+        assert_allclose(together["history_group"][number], alone["history_group"][0])
+        for name in ("score", "attention"):
+            assert_allclose(together[name][number, -3:], alone[name][0], atol=1e-5)
+
+
+def test_the_export_holds_transforms_vocabularies_and_no_raw_id(trained, bench):
+    def assets(folder):
+        return {file.name: file.read_bytes() for file in Path(folder, "assets").iterdir()}
+
+    folder = trained("din").model.path
+    assert assets(folder) == assets(f"{bench.graph_dir}/transform_fn")
+    assert {"item.keys", "user.keys", "tags.keys", "scalers.json"} <= assets(folder).keys()
+    stored = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+    assert b"only in histories" not in stored
+
+
 def test_new_ids_and_broken_numbers_get_finite_scores(model):
     broken = request(["new", *ODD_IDS[:3]], [("newer", 5)], user="newest")
     broken["depth"][0, :3] = np.nan, np.inf, -1e38
@@ -97,7 +120,7 @@ def test_explain_groups_events_by_position(model):
     assert outputs["history_group"].tolist() == [
         [1, -1, 0, 0, -1] if by_session else [2, -1, 0, 1, -1]
     ]
-    used = [True, True, False, False, False] if by_session else [True] * 3
+    used = [True, True, False, False, False] if by_session else [True] * 3 + [False] * 47
     assert (outputs["attention"][0] != 0).tolist() == [used] * 3
     assert_allclose(outputs["score"], model.run(**given)["score"], atol=1e-6)
 
@@ -135,7 +158,7 @@ def test_odd_ids_stay_apart_from_the_log_to_a_grpc_reply(trained, bench, tmp_pat
     ranked = {each.item: each.score for each in reply.ranking}
     assert set(ranked) == {*ODD_IDS, "new"}
     assert len(set(ranked.values())) == len(ranked)
-    known = bench.data.encoding.vocabularies["item"]
+    known = bench.data.encoder.vocabularies["item"]
     assert {content_key(name) for name in ODD_IDS} <= set(known.tolist())
 
 

@@ -1,7 +1,7 @@
 """What Transform learns, and how training behaves."""
 
 from collections import Counter
-from dataclasses import replace
+from itertools import chain, islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,16 +11,17 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from pipeline.evaluation.blocks import read_split
+from pipeline.interest import Reach
 from pipeline.records import TRAIN, content_key
 from pipeline.trainer import fit as fitting
-from pipeline.trainer.batches import GROUP_SIZE, examples, shuffled_by_history
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.embeddings import Table
-from pipeline.trainer.encoded_log import EncodedLog
-from pipeline.trainer.fit import Schedule, Validator, batch_size, fit, new_learner, training_steps
-from pipeline.trainer.newcomers import as_newcomers
+from pipeline.trainer.fit import Steps, Validator, fit, new_learner
 from pipeline.trainer.regularizer import example_counts, penalty
+from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.schedule import Batches
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
+from tests.training.stepping import one_step, with_windows
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_vocabularies_hold_what_two_users_met_in_training(bench, config, train):
     events = events.filter(pl.col("timestamp") < pl.col("last")).select("user_id", "item_id")
     seen = Counter(item for _, item in {*train.select("user", "item").rows(), *events.rows()})
     vocabularies = {
-        name: set(keys.tolist()) for name, keys in bench.data.encoding.vocabularies.items()
+        name: set(keys.tolist()) for name, keys in bench.data.encoder.vocabularies.items()
     }
     assert vocabularies["item"] == {content_key(item) for item, count in seen.items() if count > 1}
     assert vocabularies["user"] == set(map(content_key, train["user"]))
@@ -44,25 +45,10 @@ def test_vocabularies_hold_what_two_users_met_in_training(bench, config, train):
     assert vocabularies["kind"] == {content_key("buy"), content_key("view")}
 
 
-def test_an_id_is_unknown_to_the_rows_before_it_passed_the_filter(config):
-    user, item = np.array([0, 0, 0, 1, 2]), [1, 1, 2, 1, 1]
-    log = EncodedLog(*[None] * len(EncodedLog._fields))._replace(
-        item_fields={"item": tf.constant([UNKNOWN, 7, 8])},
-        user_fields={"user": tf.constant([4, 5, 6])},
-        first_event=tf.constant([0, 0, 0]),
-        block=tf.constant(user, tf.int32),
-        item=tf.constant(item),
-        time=tf.constant([10, 20, 30, 15, 18], tf.int64),
-    )
-    log = as_newcomers(config.changed({"model.min_count": 3}), log, user)
-    assert tf.gather(log.item_fields["item"], log.item).numpy().tolist() == [1, 7, 1, 1, 7]
-    assert tf.gather(log.user_fields["user"], log.block).numpy().tolist() == [1, 4, 4, 1, 1]
-
-
 def test_scalers_are_fitted_on_the_training_split(bench, train):
     depth = np.log1p(train["time"].to_numpy() % 7)
-    assert_allclose(bench.data.encoding.scalers["depth"], [depth.mean(), depth.std()], rtol=1e-5)
-    assert np.isfinite(bench.data.encoding.scalers["price"]).all()
+    assert_allclose(bench.data.encoder.scalers["depth"], [depth.mean(), depth.std()], rtol=1e-5)
+    assert np.isfinite(bench.data.encoder.scalers["price"]).all()
 
 
 def test_a_step_touches_only_the_rows_of_its_batch(bench, config):
@@ -70,10 +56,13 @@ def test_a_step_touches_only_the_rows_of_its_batch(bench, config):
         {"model.kind": "base", "training.id_dropout": 0, "training.regularization": 0.01}
     )
     learner = new_learner(config, bench.data)
-    before, batches = learner.state(), examples(config, bench.data.train, lambda: [np.arange(9)])
-    learner.train_step(iter(batches), tf.constant(1.0))
-    moved = (learner.state()["table/item"] != before["table/item"]).any(axis=1)
-    assert set(np.flatnonzero(moved)) == set(next(iter(batches)).rows["item"].numpy()[1:])
+    before, batches = learner.state(), Batches.of(next(bench.data.windows()), np.arange(9), 9)
+    moved = (one_step(config, learner, batches)["table/item"] != before["table/item"]).any(axis=1)
+    [example] = Examples(config, learner.ranker.reach).of(batches)
+    read = np.r_[example.batch.candidate, example.batch.event[example.batch.mask]]
+    rows = example.rows["item"].numpy()
+    assert set(rows[example.batch.item_fields["item"].numpy()[read]]) <= set(np.flatnonzero(moved))
+    assert set(np.flatnonzero(moved)) <= set(rows[1:])
 
 
 def test_the_unknown_rows_are_trained(trained):
@@ -85,7 +74,7 @@ def test_the_unknown_rows_are_trained(trained):
 def test_the_penalty_counts_a_row_once_and_by_its_rarity():
     vectors, counts = (
         tf.constant([[7.0, 7.0], [3.0, 4.0], [3.0, 4.0]]),
-        tf.constant([1.0, 1.0, 100.0]),
+        tf.constant([np.inf, 1.0, 100.0]),
     )
     rare, common = (
         penalty(tf.gather(vectors, [0, i]), tf.gather(counts, [0, i]), 0.01) for i in (1, 2)
@@ -94,9 +83,7 @@ def test_the_penalty_counts_a_row_once_and_by_its_rarity():
 
 
 def test_example_counts_count_each_impression_once(bench, config, train):
-    config = config.changed({"model.kind": "din", "model.history_length": 200})
-    encoding = bench.data.encoding
-    counts = example_counts(config, bench.data.train, {"item": encoding.table_rows("item")})["item"]
+    encoding, counts = bench.data.encoder, example_counts(config, Reach(200), bench.data)["item"]
     events = pl.read_parquet(config.data.behaviors.path)
     for item in ("007", "hidden", "i40"):
         first = events.filter(item_id=item).group_by(user="user_id").agg(first=pl.min("timestamp"))
@@ -106,22 +93,6 @@ def test_example_counts_count_each_impression_once(bench, config, train):
         holds = shown | (pl.col("first") < pl.col("time"))
         row = FIRST_KNOWN + encoding.vocabularies["item"].tolist().index(content_key(item))
         assert counts[row] == len(train.join(first, on="user", how="left").filter(holds))
-
-
-def test_an_epoch_holds_every_impression_in_small_groups():
-    key = np.repeat([0, 1, 2], [100, 1, 5])
-    order = shuffled_by_history(np.arange(106), key, np.random.default_rng(3))
-    assert sorted(order) == list(range(106)) != order.tolist()
-    assert set(order[1:][np.diff(order) != 1]) <= {*range(0, 100, GROUP_SIZE), 100, 101}
-
-
-def test_an_epoch_leans_from_older_to_newer_impressions():
-    each, random = np.arange(4000), np.random.default_rng(0)
-    time = random.permutation(each) ** 2
-    order = shuffled_by_history(each, each, random, time)
-    assert sorted(order) == each.tolist()
-    # A rank plus as much uniform noise correlates with that rank at about 0.7.
-    assert np.corrcoef(each, time[order] ** 0.5)[0, 1] == pytest.approx(0.7, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -137,11 +108,6 @@ def test_ids_fade_towards_where_training_began(name, rows, fades):
         table.fade(0.25)
         after = np.hstack([table.vectors, table.accumulator])
         assert_allclose(after[[UNKNOWN, -1]], [(8, 8), faded if fades else (8, 8)])
-
-
-def test_the_batch_size_grows_with_the_log(config):
-    config = config.changed({"training.batch_size": None})
-    assert [batch_size(config, n) for n in (100, 200_000, 10**8)] == [128, 512, 2048]
 
 
 def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, config):
@@ -164,10 +130,11 @@ def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, confi
 def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
     random = np.random.default_rng(0)
     train, validation = (
-        split._replace(label=(random.random(len(split.label)) < 0.02).astype(np.int8))
-        for split in (bench.data.train, bench.data.validation)
+        each._replace(impressions=each.impressions.with_columns(label=labels.astype(int)))
+        for each in (*bench.data.windows(), bench.data.validation)
+        for labels in [random.random(len(each.impressions)) < 0.02]
     )
-    data = replace(bench.data, train=train, validation=validation)
+    data = with_windows(bench.data, train, validation)
     settings = {"keep_negatives": 0.1, "calibrate": False, "epochs": 4, "batch_size": 64}
     config = config.changed(
         {"model.kind": "base", **{f"training.{k}": v for k, v in settings.items()}}
@@ -209,9 +176,8 @@ def test_calibration_recovers_a_known_scale_and_shift():
 )
 def test_it_trains(bench, config, settings):
     config = config.changed(settings | {"training.epochs": 9})
-    schedule = Schedule(config, bench.data.train, -1, 1)
-    steps = training_steps(config, bench.data, new_learner(config, bench.data), schedule, 1)
-    losses = [next(steps) for _ in range(40)]
+    steps = Steps(config, bench.data, new_learner(config, bench.data))
+    losses = [loss for _, loss in islice(chain(*(steps.epoch() for _ in range(9))), 40)]
     assert np.mean(losses[-10:]) < losses[0] - 0.1
 
 
@@ -219,7 +185,7 @@ def test_a_long_epoch_tells_how_long_it_has_to_go(monkeypatch):
     clock, lines = iter(range(0, 1000, 8)), []
     monkeypatch.setattr(fitting, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     monkeypatch.setattr(fitting.log, "info", lambda text, *values: lines.append(text % values))
-    assert list(fitting._with_progress(iter(range(5)), 2, 30)) == [0, 1, 2, 3, 4]
+    assert fitting._mean_loss(((1, loss) for loss in range(5)), 2, 30) == 2
     assert lines == ["  epoch 2: 10%, and about 0:03:36 to go"]
 
 

@@ -3,15 +3,18 @@
 import tempfile
 from datetime import timedelta
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.fields import CLOCK_KEYS
+from pipeline.interest import Reach
 from pipeline.records import BLOCK_SPLITS, FIELD_SEPARATOR, Clock, content_key
-from pipeline.trainer.encoded_log import EncodedLog, draw_batch
-from pipeline.trainer.export.raw_blocks import unpack_request
+from pipeline.trainer.export.raw_blocks import as_blocks
+from pipeline.trainer.export.request import checked
+from pipeline.trainer.stream.drawing import Drawer
+from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.transform import history
 from pipeline.transform.preprocessing import cut_histories
 from tests import reference
@@ -44,29 +47,25 @@ def expected(config, user_events, time):
     return [seen[::-1][: model.history_length]] if seen else []
 
 
-def drawn(config, event_block, event_time, event_items, starts, block, time, end):
+def drawn(config, records):
     """Each impression's sessions (for DIN, one list), as the model would get them."""
-    blocks = tf.range(int(tf.reduce_max(block)) + 1)
-    log = EncodedLog(
-        item_fields={"item": tf.constant([1])},
-        user_fields={},
-        first_event=history.lower_bound(event_block, blocks),
-        event_item=tf.zeros_like(event_block),
-        event_time=event_time,
-        event_fields={},
-        sessions=history.Sessions.from_starts(starts),
-        block=block,
-        item=tf.zeros_like(block),
-        time=time,
-        history_end=end,
-        context_fields={},
+    model, names = config.model, records["event/item"].values.numpy()
+    rows = {key: tf.zeros_like(records[key], tf.int64) for key in ("user", "item", "event/item")}
+    encoded = records | rows | cut_histories(records, config)
+    log = EncodedLog.of(encoded, {"item": tf.constant([1])})
+    by_session = model.kind == "dsin"
+    reach = (
+        Reach(model.session_length, model.sessions) if by_session else Reach(model.history_length)
     )
-    batch, chosen = draw_batch(config, log, tf.range(len(block)))
-    owner = batch.event_history.numpy()
-    group = batch.layout.event_session.numpy() if config.model.kind == "dsin" else owner
-    content = [(int(event_time[e]), event_items[e].decode()) for e in chosen.numpy()]
+    batch, events = Drawer(config, reach, log).draw(tf.range(len(log.item)))
+    shape = (len(events), -1, reach.events)
+    events, mask = events.numpy().reshape(shape), batch.mask.numpy().reshape(shape)
     return [
-        [[content[e] for e in np.flatnonzero(group == g)] for g in np.unique(group[owner == own])]
+        [
+            [(int(log.event_time[e]), names[e].decode()) for e in group[real]]
+            for group, real in zip(events[own], mask[own], strict=True)
+            if real.any()
+        ]
         for own in batch.history.numpy()
     ]
 
@@ -83,12 +82,7 @@ def served(config, rows):
         "history_length": tf.constant([len(row) for _, row in rows], tf.int64),
         "item": tf.constant([["x"]] * len(rows)),
     }
-    _, raw, _ = unpack_request(config, request, 0)
-    cutoff = Clock().cutoff(raw.time, config.data.history_delay)
-    end = history.history_ends(raw.event_block, raw.event_time, raw.block, cutoff)
-    starts = history.session_starts(raw.event_block, raw.event_time, GAP)
-    names = raw.event_fields["item"].numpy()
-    return drawn(config, raw.event_block, raw.event_time, names, starts, raw.block, raw.time, end)
+    return drawn(config, as_blocks(config, *checked(request, 0), Clock())[0])
 
 
 @PROPERTY
@@ -123,25 +117,11 @@ def test_blocks_of_any_size_get_the_references_history(rows, cut, block_size):
         config = harness.configure(log, repeats="keep", page_gap=0).changed(cut)
         records = harness.run(config, block=(block_size, config.data.max_events + 2)).records
     blocks = [block for split in BLOCK_SPLITS for block in records[split]]
-    inputs = {
-        name: tf.ragged.constant([block[name] for block in blocks], tf.int64, ragged_rank=1)
-        for name in ("event_time", "time", "clock")
-    }
-    outputs = cut_histories(inputs, config)
-    event_time, time = inputs["event_time"], inputs["time"]
-    event_block, block = (tf.cast(each.value_rowids(), tf.int32) for each in (event_time, time))
-    end = tf.gather(event_time.row_splits, block) + outputs["earlier_events"].values
-    names = [item.encode() for each in blocks for item in each["event/item"]]
-    starts = outputs["session_start"].values > 0
+    types = dict.fromkeys(("event/time", "time", *CLOCK_KEYS), tf.int64)
+    types |= dict.fromkeys(("user", "item", "event/item"), tf.string)
     got = drawn(
         config,
-        event_block,
-        event_time.values,
-        names,
-        starts,
-        block,
-        time.values,
-        tf.cast(end, tf.int32),
+        {k: tf.ragged.constant([b[k] for b in blocks], t, ragged_rank=1) for k, t in types.items()},
     )
 
     clicks = {user: [(t, i) for u, i, t, y in rows if y and u == user] for user in "uv"}

@@ -10,25 +10,26 @@ import polars as pl
 from pipeline.config import Config
 from pipeline.ingestion.blocks.cutting import Ranges
 from pipeline.ingestion.blocks.events import event_column
-from pipeline.ingestion.tally import Tally
 
 
-def tally_meetings(
+def count_meetings(
     impressions: pl.DataFrame,
     events: pl.DataFrame,
     histories: Ranges,
     catalog: pl.DataFrame,
     config: Config,
-    tally: Tally,
-) -> None:
-    """`impressions` are the training split's, and `histories` their rows of `events`."""
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """The items, and each categorical field's values, once for each user who met them.
+
+    `impressions` are the training split's, and `histories` their rows of `events`.
+    """
     user = pl.col("user").hash()
     events = _within_reach(events, impressions, histories).with_columns(user)
     # A debut is its item's first meeting, so its negatives must not add a second to theirs.
     impressions = impressions.filter(~pl.col("debut")).with_columns(user)
     item_logs = [log.select("user", "item") for log in (impressions, events) if "item" in log]
     met = pl.concat(item_logs).unique()
-    tally.count_values("items/users", met["item"])
+    items, tokens = met["item"], {}
 
     described = [event_column(name) for name in config.categories if event_column(name) in catalog]
     met = met.join(catalog.select("item", *described), on="item") if described else met
@@ -40,7 +41,8 @@ def tally_meetings(
         ).unique()
         if name != "kind" and (separator := config.features[name].separator):
             values = _tokens(values, separator)
-        tally.count_values(f"tokens/{name}", values["value"])
+        tokens[name] = values["value"]
+    return items, tokens
 
 
 def _within_reach(

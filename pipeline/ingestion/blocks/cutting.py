@@ -8,14 +8,16 @@ import polars as pl
 import pyarrow as pa
 
 from pipeline.config import Config
-from pipeline.ingestion.blocks.events import event_column
+from pipeline.fields import CLOCK_KEYS, block_fields
 from pipeline.ingestion.partitions import changes
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.writing import as_lists
-from pipeline.records import CLOCK_FIELDS, Clock
+from pipeline.records import Clock
 
 Ranges = tuple[np.ndarray, np.ndarray]
 _BATCH_VALUES = 2**19  # impressions and events serialised at once
+_SHOWN_AFTER = pl.col("shown") - pl.col("time")
+_FOR_EVALUATION = pl.col("^(position|baseline|slice/.*)$")
 
 
 @dataclass(frozen=True)
@@ -81,25 +83,18 @@ def block_batches(
         carried_at = blocks.event_offsets[first : after + 1]
         span = slice(carried_at[0], carried_at[-1])
         shown, carried = impressions[shown_at[0] : shown_at[-1]], events[blocks.event_rows[span]]
-        users, each = impressions[shown_at[:-1]], np.arange(len(shown_at))
-        per_user = {name: users[name] for name in ("user", "user_requests", "by_request")}
-        per_user |= {f"user/{n}": users[column_of(n)] for n in config.features_of("user")}
-        per_event = {"event_time": carried["time"]}
-        per_event |= {f"event/{n}": carried[event_column(n)] for n in config.event_fields}
-        per_shown = {name: shown[name] for name in ("item", "time", "request", "sampled", "label")}
-        per_shown |= shown.select(pl.col("^(position|baseline|slice/.*)$")).to_dict()
-        per_shown["shown_after"] = shown["shown"] - shown["time"]
-        per_shown |= {f"context/{n}": shown[column_of(n)] for n in config.features_of("context")}
-        groups = [
-            (per_user, each),
-            ({"clock": pl.Series(np.tile(astuple(clock), len(users)))}, CLOCK_FIELDS * each),
-            (per_event, carried_at - carried_at[0]),
-            (per_shown, shown_at - shown_at[0]),
-        ]
-        yield pa.RecordBatch.from_pydict(
-            {
-                n: as_lists(values, offsets)
-                for group, offsets in groups
-                for n, values in group.items()
-            }
-        )
+        users = impressions[shown_at[:-1]]
+        users = users.with_columns(**dict(zip(CLOCK_KEYS, astuple(clock), strict=True)))
+        owners = {
+            "user": (users, np.arange(len(shown_at))),
+            "event": (carried, carried_at - carried_at[0]),
+            "context": (shown.with_columns(shown_after=_SHOWN_AFTER), shown_at - shown_at[0]),
+        }
+        lists = {}
+        for field in block_fields(config):
+            table, offsets = owners[field.owner]
+            column = column_of(field.name) if field.is_feature else field.name
+            lists[field.key] = as_lists(table[column], offsets)
+        for values in shown.select(_FOR_EVALUATION):
+            lists[values.name] = as_lists(values, owners["context"][1])
+        yield pa.RecordBatch.from_pydict(lists)

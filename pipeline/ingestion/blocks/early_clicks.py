@@ -7,7 +7,7 @@ import polars as pl
 from pipeline.config import Config
 from pipeline.config.values import MILLISECOND, spell_duration
 from pipeline.ingestion.blocks.events import event_column
-from pipeline.ingestion.tally import Tally
+from pipeline.ingestion.scratch import counted
 from pipeline.records import Clock
 
 _MOMENTS = 60  # seconds
@@ -18,14 +18,13 @@ _HARMLESS_SHARE = 0.005
 _SURE_CLICKS, _SURE_RATIO = 30, 10  # for events after which skips are that many times rarer
 
 
-def tally_leads(
+def count_leads(
     impressions: pl.DataFrame,
     events: pl.DataFrame,
     catalog: pl.DataFrame,
     clock: Clock,
     config: Config,
-    tally: Tally,
-) -> None:
+) -> pl.DataFrame:
     """Counts, by label and kind, the seconds since the newest visible event of the same content."""
     content = [event_column(field) for field in config.event_fields if field != "kind"]
     shown = impressions.select("user", "item", "time", "label")
@@ -42,13 +41,11 @@ def tally_leads(
     lead = (pl.col("time") - delay // MILLISECOND - pl.col("happened") + 999) // 1000
     lead = pl.when(lead > 2 * _MOMENTS).then((lead + 59) // 60 * 60).otherwise(lead)
     leads = pl.struct("label", "kind", lead=lead.clip(0, 2 * _DELAYS[-1]))
-    tally.count_values("leads", matched.select(leads).to_series())
+    return counted(matched.select(leads).to_series())
 
 
-def early_click_problem(tally: Tally, clock: Clock, config: Config) -> str | None:
-    if not config.data.behaviors:
-        return None
-    leads = tally.histogram("leads").unnest("key")
+def early_click_problem(counts: pl.DataFrame, clock: Clock, config: Config) -> str | None:
+    leads = counts.unnest("key")
     skips, clicks = (int(leads.filter(label=label)["count"].sum()) for label in (0, 1))
     if clicks < _MIN_CLICKS or not skips:
         return None

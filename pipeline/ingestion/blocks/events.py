@@ -1,5 +1,7 @@
 """Users' events, and the ones that each impression can see."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import numpy as np
@@ -7,16 +9,16 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.config.values import MILLISECOND
+from pipeline.ingestion.counts import count_values
 from pipeline.ingestion.reading.rows import column_of
-from pipeline.ingestion.tally import Tally
 from pipeline.records import CLICK, FIELD_SEPARATOR, SKIP, Clock, content_key
 
 Cut = tuple[timedelta, int]  # a history delay, and the most events in a history
 LONGEST_SESSION = 50  # the last bin of the session lengths
 
 
-def event_column(field: str) -> str:
-    return field if field in ("item", "kind") else column_of(field)
+def event_column(name: str) -> str:
+    return name if name in ("item", "kind") else column_of(name)
 
 
 def content_keys(contents: pl.Series) -> pl.Series:
@@ -39,7 +41,7 @@ def make_events(
             skips = impressions.filter(pl.col("clicked").ne_missing(pl.col("shown")))
             skips = skips.select("user", "item", time="shown", kind=pl.lit(SKIP))
             events = events.merge_sorted(skips, "user")
-    fields = [event_column(field) for field in config.event_fields]
+    fields = [event_column(name) for name in config.event_fields]
     contents = events.select(pl.concat_str(fields, separator=FIELD_SEPARATOR)).to_series()
     events = events.select("user", "time", *fields, key=content_keys(contents))
     return events.sort(pl.col("user").rle_id(), "time", "key").drop("key")
@@ -64,12 +66,17 @@ def visible_ranges(
     return ranges["start"].to_numpy(), ranges["end"].to_numpy()
 
 
-def tally_sessions(events: pl.DataFrame, gap: timedelta, tally: Tally) -> None:
-    same_user = pl.col("user") == pl.col("user").shift()
-    gaps = events.select(pl.when(same_user).then(pl.col("time").diff())).to_series()
-    starts = np.flatnonzero((gaps > gap // MILLISECOND).fill_null(True).to_numpy())
-    lengths = np.diff(starts, append=len(events))
-    tally.counts["events",] += len(events)
-    tally.count_values("session_lengths", pl.Series(np.minimum(lengths, LONGEST_SESSION)))
-    powers = np.frexp(1 + gaps.drop_nulls().to_numpy() // 1000)[1] - 1
-    tally.count_values("event_gaps", pl.Series(powers, dtype=pl.Int64))
+@dataclass
+class SessionCounts:
+    events: int = 0
+    lengths: Counter[int] = field(default_factory=Counter)
+    gaps: Counter[int] = field(default_factory=Counter)  # by floor(log2(1 + seconds))
+
+    @classmethod
+    def of(cls, events: pl.DataFrame, gap: timedelta) -> "SessionCounts":
+        same_user = pl.col("user") == pl.col("user").shift()
+        gaps = events.select(pl.when(same_user).then(pl.col("time").diff())).to_series()
+        starts = np.flatnonzero((gaps > gap // MILLISECOND).fill_null(True).to_numpy())
+        lengths = np.minimum(np.diff(starts, append=len(events)), LONGEST_SESSION)
+        powers = np.frexp(1 + gaps.drop_nulls().to_numpy() // 1000)[1] - 1
+        return cls(len(events), count_values(pl.Series(lengths)), count_values(pl.Series(powers)))

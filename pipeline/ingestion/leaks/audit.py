@@ -12,27 +12,32 @@ from pipeline.ingestion.days import day_of
 from pipeline.ingestion.leaks import totals
 from pipeline.ingestion.leaks.giveaways import absent_from_skips, equals_the_label, gives_label_away
 from pipeline.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
-from pipeline.ingestion.probe import Plan
+from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries
 from pipeline.ingestion.summary import Leak
-from pipeline.ingestion.tally import Tally, first_sampled
 from pipeline.ingestion.timing import DAY
 from pipeline.records import BLOCK_SPLITS
 
+SAMPLED_ROWS = 100_000
 _ROWS_OF_A_USER = 2000  # the newest
 _HOW = {owner: f", by its change since the {owner}'s previous row" for owner in ("user", "item")}
 
 
-def tally_sample(impressions: pl.DataFrame, tally: Tally) -> None:
+def first_sampled(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with the lowest `draw`, which are the same however the log is partitioned."""
+    return rows.filter(pl.col("draw") <= pl.col("draw").bottom_k(SAMPLED_ROWS).max())
+
+
+def users_sample(impressions: pl.DataFrame) -> pl.DataFrame:
     """`impressions` are in order of user and time."""
     newest = pl.col("user").ne_missing(pl.col("user").shift(-_ROWS_OF_A_USER))
     rows = impressions.filter(newest).with_columns(draw=pl.col("user").hash(1))
-    tally.frames["sample",] = first_sampled(rows)
+    return first_sampled(rows)
 
 
 def find_leaks(
-    sample: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: Plan
+    sample: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: ReadingPlan
 ) -> Iterator[Leak]:
     """`catalog` has each split's impressions and clicks."""
     audit = _Audit(sample.sort("user", maintain_order=True), catalog, boundaries, plan)
@@ -50,7 +55,7 @@ def _evidence(readings: pl.DataFrame) -> str | None:
 
 class _Audit:
     def __init__(
-        self, rows: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: Plan
+        self, rows: pl.DataFrame, catalog: pl.DataFrame, boundaries: Boundaries, plan: ReadingPlan
     ) -> None:
         self.catalog, self.config = catalog, plan.config
         self.from_the_log = plan.features_from("impressions")

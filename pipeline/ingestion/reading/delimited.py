@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
@@ -17,7 +16,8 @@ from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout, plain
 
 _SEPARATORS = ",\t;|"
 _MAX_TITLE_LINES = 50
-_MAX_QUOTED = 2**20
+_MAX_FIELD = 2**20  # characters
+csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
 
 
 def find_header(
@@ -53,31 +53,36 @@ def read_delimited(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.Dat
         stream.readline()
     first_row = layout.header_lines + 1
     while text := stream.read(size) + stream.readline():
-        frame, rows = _parse(_close_quotes(text, stream, layout, first_row), layout, first_row)
+        frame, rows = _parse(_whole_rows(text, stream, layout, first_row), layout, first_row)
         first_row += rows
         yield frame
 
 
-def _close_quotes(text: str, stream: TextIO, layout: Layout, first_row: int) -> str:
-    """Reads on until the chunk ends outside quotes. A stray quote would swallow rows."""
-    edge = re.escape(layout.separator) + r"\r\n"
-    quoted = rf'"(?:[^"]*+"")*+[^"]*+"(?![^{edge}])'
-    literal = rf'(?<=[^{edge}])"|"(?:[^"\r\n]*+"")*+[^"\r\n]*+"'
-    closed = re.compile(rf'(?:[^"]*+(?:(?<![^{edge}]){quoted}|{literal}))*+')
-    position = 0
-    while (position := text.find('"', position)) >= 0:
-        position = closed.match(text, position).end()  # type: ignore[union-attr]
-        if (opening := text.find('"', position)) < 0:
-            break
-        more = stream.read(4096) + stream.readline()
-        if not more or len(text) - opening > _MAX_QUOTED:
-            line = first_row + text.count("\n", 0, opening)
-            raise DataError(
-                f"{layout.path}, line {line}: the quote at {text[opening : opening + 30]!r} is "
-                "never closed. Double a quote inside a field, and quote that field."
-            )
-        text += more
-    return text
+def _whole_rows(text: str, stream: TextIO, layout: Layout, first_row: int) -> str:
+    """Reads on until the chunk ends outside quotes. Arrow lets a stray quote swallow rows."""
+    if '"' not in text:
+        return text
+    lines = list(io.StringIO(text, newline=""))
+    wanted = len(lines)
+
+    def more_lines() -> Iterator[str]:
+        for line in stream:
+            lines.append(line)
+            yield line
+
+    source = itertools.chain(lines[:], more_lines(), [""])
+    rows = csv.reader(source, delimiter=layout.separator, strict=True)
+    while (start := rows.line_num) < wanted:
+        try:
+            next(rows)
+        except csv.Error:
+            if rows.line_num > start + 1:  # within one line, a quote is taken as it stands
+                raise DataError(
+                    f"{layout.path}, line {first_row + start}: the quote in "
+                    f"{lines[start].strip()[:60]!r} is never closed. Double a quote inside a "
+                    "field, and quote that field."
+                ) from None
+    return "".join(lines)
 
 
 def _parse(text: str, layout: Layout, first_row: int) -> tuple[pl.DataFrame, int]:

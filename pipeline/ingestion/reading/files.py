@@ -70,6 +70,11 @@ def create(path: str) -> BinaryIO:
     return FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED)
 
 
+def delete_matching(patterns: list[str]) -> None:
+    matches = FileSystems.match(patterns)
+    FileSystems.delete([file.path for match in matches for file in match.metadata_list])
+
+
 def packaging(path: str) -> str | None:
     """`parquet`, the name of a compression codec, or None for plain text."""
     with open_bytes(path) as file:

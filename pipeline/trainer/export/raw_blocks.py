@@ -1,46 +1,41 @@
-"""Brings a request into the flat form of stored blocks."""
+"""Brings a request into the form of stored blocks, one for each of its rows."""
 
-from typing import NamedTuple
+from dataclasses import astuple
 
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.trainer.encoded_log import Fields, take_rows
-from pipeline.trainer.export.request import Request, checked
+from pipeline.fields import CLOCK_KEYS, request_fields
+from pipeline.records import Clock
+from pipeline.trainer.export.request import Request
 from pipeline.transform import history
+from pipeline.transform.schema import Records, ragged
 
 
-class RawBlocks(NamedTuple):
-    """Blocks laid end to end, with their events in order. A row of a request is a block."""
+def as_blocks(
+    config: Config, request: Request, real: tf.Tensor, clock: Clock
+) -> tuple[Records, tf.Tensor]:
+    """`real` holds the positions of the history's entries. They come back in the events' order."""
+    content = [tf.gather_nd(request[f"history_{name}"], real) for name in config.event_fields]
+    time = tf.gather_nd(request["history_time"], real)
+    order = history.event_order(real[:, 0], time, history.content_keys(*content))
+    positions = tf.gather(real, order)
 
-    user_fields: Fields  # [blocks], with the id
-    event_block: tf.Tensor  # [events]
-    event_time: tf.Tensor
-    event_fields: Fields
-    block: tf.Tensor  # [impressions]
-    item: tf.Tensor
-    time: tf.Tensor
-    context_fields: Fields
-
-
-def unpack_request(
-    config: Config, request: Request, earliest_time: int
-) -> tuple[Request, RawBlocks, tf.Tensor]:
-    """The checked request, its blocks, and each event's position in the request."""
-    request, positions = checked(request, earliest_time)
-    content = [tf.gather_nd(request[f"history_{name}"], positions) for name in config.event_fields]
-    time = tf.gather_nd(request["history_time"], positions)
-    row = tf.cast(positions[:, 0], tf.int32)
-    order = history.event_order(row, time, history.content_keys(*content))
-    block = tf.range(tf.size(request["item"])) // tf.maximum(tf.shape(request["item"])[1], 1)
-    blocks = RawBlocks(
-        user_fields={name: request[name] for name in ("user", *config.features_of("user"))},
-        event_block=row,
-        event_time=tf.gather(time, order),
-        event_fields=take_rows(dict(zip(config.event_fields, content, strict=True)), order),
-        block=block,
-        item=tf.reshape(request["item"], [-1]),
-        time=tf.gather(request["time"], block),
-        context_fields={n: tf.reshape(request[n], [-1]) for n in config.features_of("context")},
-    )
-    return request, blocks, tf.gather(positions, order)
+    rows, candidates = tf.unstack(tf.shape(request["item"], tf.int64), 2)
+    each_row = tf.range(rows + 1)
+    event_splits = tf.cumsum(tf.pad(request["history_length"], [[1, 0]]))
+    candidate_splits = each_row * candidates
+    request = request | {"time": tf.broadcast_to(request["time"][:, None], [rows, candidates])}
+    records = {
+        key: ragged(tf.fill([rows], tf.constant(value, tf.int64)), each_row)
+        for key, value in zip(CLOCK_KEYS, astuple(clock), strict=True)
+    }
+    for field in request_fields(config):
+        values = request[field.input]
+        if field.owner == "event":
+            records[field.key] = ragged(tf.gather_nd(values, positions), event_splits)
+        elif field.owner == "context":
+            records[field.key] = ragged(tf.reshape(values, [-1]), candidate_splits)
+        else:
+            records[field.key] = ragged(values, each_row)
+    return records, positions

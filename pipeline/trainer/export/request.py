@@ -2,8 +2,10 @@
 
 import tensorflow as tf
 
-from pipeline.config import Config, Feature
+from pipeline.config import Config
+from pipeline.fields import item_features, request_fields
 from pipeline.records import MAX_TIME
+from pipeline.transform.schema import dtype_of
 
 Request = dict[str, tf.Tensor]
 MAX_CANDIDATES = 20_000  # over all rows of a request
@@ -11,22 +13,13 @@ MAX_HISTORY = 1_000_000  # likewise, padding included
 EARLIEST_MILLISECONDS = 10**11  # 1973; as seconds it would be the year 5138
 
 
-def request_spec(config: Config, item_features: bool = False) -> dict[str, tf.TensorSpec]:
-    def dtype(feature: Feature) -> tf.DType:
-        return tf.float32 if feature.is_number else tf.string
-
-    per_user = {"user": tf.string, "time": tf.int64, "history_length": tf.int64}
-    per_user |= {name: dtype(f) for name, f in config.features_of("user").items()}
-    listed = {"item": tf.string, "history_time": tf.int64}
-    listed |= {f"history_{name}": tf.string for name in config.event_fields}
-    listed |= {name: dtype(f) for name, f in config.features_of("context").items()}
-    if item_features:
-        listed |= {name: dtype(f) for name, f in config.features_of("item").items()}
-    return {
-        name: tf.TensorSpec([None] * rank, kind, name)
-        for rank, inputs in ((1, per_user), (2, listed))
-        for name, kind in inputs.items()
-    }
+def request_spec(config: Config, describes_items: bool = False) -> dict[str, tf.TensorSpec]:
+    fields = [*request_fields(config), *(item_features(config) if describes_items else [])]
+    specs = {"history_length": tf.TensorSpec([None], tf.int64, "history_length")}
+    for field in fields:
+        rank = 1 if field.owner == "user" or field.key == "time" else 2
+        specs[field.input] = tf.TensorSpec([None] * rank, dtype_of(field), field.input)
+    return specs
 
 
 def checked(request: Request, earliest_time: int) -> tuple[Request, tf.Tensor]:

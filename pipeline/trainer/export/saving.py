@@ -10,7 +10,7 @@ from pipeline.config import Config
 from pipeline.trainer.export.request import request_spec
 from pipeline.trainer.export.served_model import ServedModel
 from pipeline.trainer.fit import Fitted
-from pipeline.trainer.training_data import TrainingData
+from pipeline.trainer.stream.training_data import TrainingData
 from serving.versions import EXTRAS, WARMUP_FILE
 
 _WARM_UPS = [  # signature, events, candidates
@@ -25,7 +25,7 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
     """Traced on the CPU and without XLA, whatever the model was trained on."""
     specs = {
         "serving_default": request_spec(config),
-        "with_item_features": request_spec(config, item_features=True),
+        "with_item_features": request_spec(config, describes_items=True),
         "explain": request_spec(config),
     }
     with tf.device("CPU"):
@@ -34,9 +34,9 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
         name: tf.function(getattr(model, name), autograph=False).get_concrete_function(**spec)
         for name, spec in specs.items()
     }
-    # Only the variables are saved as objects: the functions are in the signatures.
+    # Only the encoder and the variables are saved as objects: the functions are in the signatures.
     root = tf.Module()
-    root.weights = [*model.encoder.variables, *model.catalog.values(), *model.tables.values()]
+    root.saved = model.saved
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, str(folder), signatures, options)
 

@@ -1,113 +1,134 @@
 """The exported graph: raw ids and times in, calibrated scores out."""
 
-import numpy as np
+import math
+from typing import NamedTuple
+
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.trainer.encoded_log import EncodedLog, Fields, draw_batch, take_rows
-from pipeline.trainer.encoding import NO_ITEM, Encoder, append_rows, same_width
-from pipeline.trainer.export.raw_blocks import RawBlocks, unpack_request
-from pipeline.trainer.export.request import EARLIEST_MILLISECONDS
+from pipeline.fields import MAIN_LABEL, item_features
+from pipeline.trainer.dense_weights import saved_weights
+from pipeline.trainer.export.raw_blocks import as_blocks
+from pipeline.trainer.export.request import EARLIEST_MILLISECONDS, Request, checked
 from pipeline.trainer.fit import Fitted
-from pipeline.trainer.learner import dense_weights
-from pipeline.trainer.models.batch import SessionLayout
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
-from pipeline.trainer.training_data import TrainingData
-from pipeline.transform import history
+from pipeline.trainer.stream.drawing import Drawer
+from pipeline.trainer.stream.encoded_log import EncodedLog
+from pipeline.trainer.stream.training_data import TrainingData
+from pipeline.transform.encoder import Columns, columns
+from pipeline.transform.schema import ragged
+from pipeline.transform.values import NO_ITEM
+
+_VALUES_AT_ONCE = 2**22  # candidates times events times width; a larger request is scored in parts
+
+
+class _Scored(NamedTuple):
+    by_candidate: Columns  # the score, and each set of attention weights
+    event_group: tf.Tensor  # the place of each event, or of its session, in what the model read
 
 
 class ServedModel:
-    """Its first three methods are the signatures, which all score through `_predict`."""
+    """Its first three methods are the signatures, which all score through `_score`."""
 
     def __init__(self, config: Config, data: TrainingData, fitted: Fitted) -> None:
-        self.encoder = Encoder(config, data.encoding)
-        self.catalog = {name: tf.Variable(values, False) for name, values in data.catalog.items()}
-        self.tables = {
+        self._config, self._fitted, self._ranker = config, fitted, Ranker(config)
+        self._encoder, self._clock = data.encoder, data.validation.clock
+        self._catalog = {n: tf.Variable(v, False) for n, v in data.encoder.catalog.items()}
+        self._tables = {
             name: tf.Variable(fitted.state[f"table/{name}"], False)
             for name in embedding_sizes(config)
         }
-        self._config, self._clock = config, data.encoding.clock
+        self.saved = [self._encoder.graph, *self._catalog.values(), *self._tables.values()]
         # A log timed from its own start gives no way to tell seconds from milliseconds.
-        in_unix_time = np.min(data.train.log.time) >= EARLIEST_MILLISECONDS
+        in_unix_time = data.times.min() >= EARLIEST_MILLISECONDS
         self._earliest_time = EARLIEST_MILLISECONDS if in_unix_time else 0
-        self._predict = self._predictor(fitted)
+        self._score = tf.function(self._scored, autograph=False)
 
-    def serving_default(self, **request: tf.Tensor) -> Fields:
-        request, blocks, _ = unpack_request(self._config, request, self._earliest_time)
-        predicted = self._predict(self.encode(blocks))
-        return {"score": tf.reshape(predicted["score"], tf.shape(request["item"]))}
+    def serving_default(self, **request: tf.Tensor) -> Columns:
+        request, log, _ = self._encoded(request)
+        return _by_row(self._score(log).by_candidate, request, "score")
 
-    def with_item_features(self, **request: tf.Tensor) -> Fields:
-        request, blocks, _ = unpack_request(self._config, request, self._earliest_time)
-        given = {name: tf.reshape(request[name], [-1]) for name in self._config.features_of("item")}
-        predicted = self._predict(self.encode(blocks, given))
-        return {"score": tf.reshape(predicted["score"], tf.shape(request["item"]))}
+    def with_item_features(self, **request: tf.Tensor) -> Columns:
+        request, log, _ = self._encoded(request, describes_items=True)
+        return _by_row(self._score(log).by_candidate, request, "score")
 
-    def explain(self, **request: tf.Tensor) -> Fields:
-        request, blocks, positions = unpack_request(self._config, request, self._earliest_time)
-        predicted = dict(self._predict(self.encode(blocks)))
-        used, group = tf.gather(positions, predicted.pop("events")), predicted.pop("event_group")
+    def explain(self, **request: tf.Tensor) -> Columns:
+        request, log, positions = self._encoded(request)
+        by_candidate, event_group = self._score(log)
         shape = tf.shape(request["history_time"], tf.int64)
-        outputs = {"history_group": tf.scatter_nd(used, tf.cast(group, tf.int64) + 1, shape) - 1}
-        for name, values in predicted.items():
-            shape = tf.concat([tf.shape(request["item"]), tf.shape(values)[1:]], axis=0)
-            outputs[name] = tf.reshape(values, shape)
-        return outputs
+        groups = tf.scatter_nd(positions, tf.cast(event_group, tf.int64) + 1, shape) - 1
+        return _by_row(by_candidate, request, *by_candidate) | {"history_group": groups}
 
-    def encode(self, blocks: RawBlocks, item_features: Fields | None = None) -> EncodedLog:
-        config, encode = self._config, self.encoder.encode
-        events = dict(blocks.event_fields)
-        kind = {"kind": events.pop("kind")} if config.data.event_kinds else {}
-        cutoff = self._clock.cutoff(blocks.time, config.data.history_delay)
-        starts = history.session_starts(
-            blocks.event_block, blocks.event_time, config.data.session_gap
-        )
-        every_block = tf.range(tf.size(blocks.user_fields["user"]))
-        impressions = tf.size(blocks.item)
-        return EncodedLog(
-            item_fields=self._items(blocks.item, events, item_features or {}),
-            user_fields=encode(blocks.user_fields),
-            first_event=history.lower_bound(blocks.event_block, every_block),
-            event_item=tf.range(impressions, impressions + tf.size(blocks.event_time)),
-            event_time=blocks.event_time,
-            event_fields=encode(kind),
-            sessions=history.Sessions.from_starts(starts),
-            block=blocks.block,
-            item=tf.range(impressions),
-            time=blocks.time,
-            history_end=history.history_ends(
-                blocks.event_block, blocks.event_time, blocks.block, cutoff
-            ),
-            context_fields=encode(blocks.context_fields),
-        )
+    def _encoded(
+        self, request: Request, describes_items: bool = False
+    ) -> tuple[Request, EncodedLog, tf.Tensor]:
+        """The checked request, its log, and each event's position in the request."""
+        request, real = checked(request, self._earliest_time)
+        records, positions = as_blocks(self._config, request, real, self._clock)
+        features = item_features(self._config) if describes_items else []
+        for field in features:
+            given = tf.reshape(request[field.input], [-1])
+            records[field.key] = ragged(given, records["item"].row_splits)
+        encoded = self._encoder(records)
+        log = EncodedLog.of(encoded, _values(self._catalog))
+        if features:
+            new = tf.where(encoded["item"].values == NO_ITEM)[:, 0]
+            given = columns(encoded, "catalog/")
+            log = log.with_items_changed(
+                new, {f.name: tf.gather(given[f.name], new) for f in features}
+            )
+        return request, log, positions
 
-    def _items(self, candidates: tf.Tensor, events: Fields, given: Fields) -> Fields:
-        """One row for each candidate, then one for each event."""
-        ids = tf.concat([candidates, events["item"]], axis=0) if "item" in events else candidates
-        rows = self.encoder.catalog_rows(history.content_keys(ids))
-        items = take_rows({name: column.value() for name, column in self.catalog.items()}, rows)
-        new = tf.where(tf.equal(rows[: tf.size(candidates)], NO_ITEM))
-        for name, values in self.encoder.encode(take_rows(given, new[:, 0])).items():
-            known, values = same_width(items[name], values)
-            items[name] = tf.tensor_scatter_nd_update(known, new, values)
-        return items if "item" in events else append_rows(items, self.encoder.encode(events))
+    def _scored(self, log: EncodedLog) -> _Scored:
+        config, reach, count = self._config, self._ranker.reach, tf.size(log.item)
+        drawer, tables = Drawer(config, reach, log), _values(self._tables)
+        size = math.ceil(_VALUES_AT_ONCE / (math.prod(reach.shape) * config.event_width))
 
-    def _predictor(self, fitted: Fitted) -> tf.types.experimental.PolymorphicFunction:
-        """The dense weights enter as constants, so that TensorFlow folds and fuses them."""
-        config, ranker = self._config, Ranker(self._config)
-        scale, shift = fitted.calibration
+        def part(start: tf.Tensor) -> _Scored:
+            batch, events = drawer.draw(tf.range(start, tf.minimum(start + size, count)))
+            # As constants, so that TensorFlow folds and fuses them.
+            weights = saved_weights(self._ranker, self._fitted.state)
+            weights = tf.nest.map_structure(tf.constant, weights)
+            (logits, attention), _ = self._ranker.stateless_call(*weights, batch, tables)
+            scale, shift = self._fitted.calibration
+            score = tf.sigmoid(scale * logits[MAIN_LABEL] + shift)
+            return _Scored({"score": score, **attention}, _groups(events, tf.size(log.event_time)))
 
-        def predict(log: EncodedLog) -> Fields:
-            batch, events = draw_batch(config, log, tf.range(tf.size(log.item)), is_request=True)
-            weights = tf.nest.map_structure(tf.constant, dense_weights(fitted.state))
-            tables = {name: table.value() for name, table in self.tables.items()}
-            (logit, attention), _ = ranker.stateless_call(*weights, batch, tables)
-            if isinstance(batch.layout, SessionLayout):
-                slot = batch.layout.slot % config.model.sessions
-                group = tf.gather(slot, batch.layout.event_session)
-            else:
-                group = history.enumerate_runs(batch.history_length)[1]
-            score = tf.sigmoid(scale * logit + shift)
-            return {"score": score, "events": events, "event_group": group, **attention}
+        def add_part(start: tf.Tensor, so_far: _Scored) -> tuple[tf.Tensor, _Scored]:
+            more = part(start)
+            by_candidate = tf.nest.map_structure(
+                lambda *parts: tf.concat(parts, 0), so_far.by_candidate, more.by_candidate
+            )
+            return start + size, _Scored(
+                by_candidate, tf.maximum(so_far.event_group, more.event_group)
+            )
 
-        return tf.function(predict, autograph=False)
+        empty = {name: tf.zeros([0, reach.shape[0]]) for name in self._ranker.attention_names}
+        first = _Scored(empty | {"score": tf.zeros([0])}, tf.fill(tf.shape(log.event_time), -1))
+        shapes = tf.nest.map_structure(lambda each: tf.TensorShape([None, *each.shape[1:]]), first)
+        # This keeps the loop one op. Unrolled into switches, it would slow every op of a request.
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            _, scored = tf.while_loop(
+                lambda start, _: start < count, add_part, (0, first), (tf.TensorShape([]), shapes)
+            )
+        return scored
+
+
+def _groups(events: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """From [histories, groups, ...] -> events, to each event's group. One unread is negative."""
+    group = tf.reshape(tf.range(events.shape[1]), [-1, 1][: events.shape.rank - 1])
+    group = tf.broadcast_to(group, tf.shape(events))
+    return tf.math.unsorted_segment_max(group, events, count + 1)[:-1]
+
+
+def _values(variables: dict[str, tf.Variable]) -> Columns:
+    """Gathering from values, not variables, keeps TensorFlow from copying them on each read."""
+    return {name: variable.value() for name, variable in variables.items()}
+
+
+def _by_row(by_candidate: Columns, request: Request, *names: str) -> Columns:
+    rows, candidates = tf.unstack(tf.shape(request["item"]), 2)
+    return {
+        name: tf.reshape(by_candidate[name], [rows, candidates, *by_candidate[name].shape[1:]])
+        for name in names
+    }

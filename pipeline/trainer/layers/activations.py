@@ -1,12 +1,12 @@
 """Dice, and the choice between it, PReLU and ReLU."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 from keras import ops, tree
 
-Tensor = Any
+from pipeline.trainer.layers.backend import Tensor, compiled, tricks
+
 _EPSILON = 1e-8
 _SLOWEST_UPDATE = 0.02
 
@@ -16,7 +16,7 @@ class Dice(keras.layers.Layer):
 
     `call` trains, with the batch's moments. `folded` uses moving averages that start from the first
     batch, so they are right after a short run too. Dice is much of DIN's training time, hence
-    the hand-written gradient, in two functions that `fuse` can hand to a compiler.
+    the hand-written gradient, in two functions that XLA can compile.
     """
 
     def build(self, shape: tuple[int | None, int]) -> None:
@@ -26,23 +26,22 @@ class Dice(keras.layers.Layer):
         self.mean = self.add_weight(shape=channels, initializer="zeros", name="mean", **state)
         self.variance = self.add_weight(shape=channels, initializer="ones", name="var", **state)
         self.batches = self.add_weight(shape=(), initializer="zeros", name="batches", **state)
-        self.fuse(lambda function: function)
-
-    def fuse(self, compiler: Callable[[Callable], Callable]) -> None:
-        self._forward, self._backward = compiler(_forward), compiler(_backward)
 
     def call(self, s: Tensor, copies: Tensor | None = None) -> Tensor:
         """Training, on [rows, channels]. Each row counts in the moments `copies` times."""
         copies = ops.ones_like(s[:, 0]) if copies is None else ops.cast(copies, s.dtype)
+        forward, backward = _forward, _backward
+        if tricks().compiled_dice:
+            forward, backward = compiled(forward), compiled(backward)
 
         @ops.custom_gradient
         def with_batch_moments(s: Tensor, alpha: Tensor, copies: Tensor) -> tuple[Tensor, Callable]:
             share = copies / ops.maximum(ops.sum(copies), 1)
-            y, mean, variance = self._forward(s, alpha, share)
+            y, mean, variance = forward(s, alpha, share)
 
             def gradient(*upstream: Tensor) -> tuple[Tensor, ...]:
                 dy = ops.convert_to_tensor(tree.flatten(upstream)[0])
-                return *self._backward(s, alpha, share, mean, variance, dy), ops.zeros_like(share)
+                return *backward(s, alpha, share, mean, variance, dy), ops.zeros_like(share)
 
             return (y, mean, variance), gradient
 
@@ -50,8 +49,10 @@ class Dice(keras.layers.Layer):
         self._track(mean, variance, ops.cast(ops.sum(copies) > 1, s.dtype))
         return y
 
-    def folded(self, layer: Callable, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """Inference on `s = layer(kernel, bias)` in few passes, but for a factor [channels, 1].
+    def folded(
+        self, kernel: Tensor, bias: Tensor, next_kernel: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        """For inference: the layers around it with its constants folded in, and what is left.
 
         With `u = k (s - E[s])` and `sigmoid(2 u) = (1 + tanh u) / 2`, Dice is
         `(u + k E[s]) (tanh u + a / b) b / k`, where `a, b = (1 + alpha) / 2, (1 - alpha) / 2`.
@@ -59,8 +60,11 @@ class Dice(keras.layers.Layer):
         k = ops.rsqrt(self.variance + _EPSILON) / 2
         a, b = (1 + self.alpha) / 2, (1 - self.alpha) / 2
         b = ops.where(ops.abs(b) < _EPSILON, _EPSILON, b)
-        u = layer(kernel * k, (bias - self.mean) * k)
-        return ops.add(u, k * self.mean) * ops.add(ops.tanh(u), a / b), (b / k)[:, None]
+
+        def gate(u: Tensor) -> Tensor:
+            return ops.add(u, k * self.mean) * ops.add(ops.tanh(u), a / b)
+
+        return kernel * k, (bias - self.mean) * k, next_kernel * (b / k)[:, None], gate
 
     def _track(self, mean: Tensor, variance: Tensor, has_rows: Tensor) -> None:
         # The rate starts at 1 and favours recent batches, as early weights change quickly.

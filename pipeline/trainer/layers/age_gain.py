@@ -3,11 +3,14 @@
 import keras
 from keras import ops
 
-from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.gather import gather
+from pipeline.trainer.layers.backend import Tensor, gather
 
 AGE_BUCKETS = 20  # by powers of e, from a second to years
 PACE = 5.0  # Adam moves all weights about as fast, and these have far to go
+
+
+def age_bucket(seconds: Tensor) -> Tensor:
+    return ops.minimum(ops.cast(ops.log1p(seconds), "int32"), AGE_BUCKETS - 1)
 
 
 class AgeGain(keras.layers.Layer):
@@ -16,5 +19,5 @@ class AgeGain(keras.layers.Layer):
     def build(self, shape: tuple[int | None, ...]) -> None:
         self.log_gain = self.add_weight(shape=(AGE_BUCKETS,), initializer="zeros", name="log_gain")
 
-    def call(self, weights: Tensor, age: Tensor) -> Tensor:
-        return weights * gather(ops.exp(PACE * self.log_gain), age)
+    def call(self, weights: Tensor, bucket: Tensor) -> Tensor:
+        return weights * gather(ops.exp(PACE * self.log_gain), bucket)

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from pipeline.trainer.layers.activations import Tensor
+from pipeline.trainer.layers.backend import Tensor
 
 
 class BiLstm(keras.layers.Layer):

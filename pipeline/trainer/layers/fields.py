@@ -1,21 +1,14 @@
 """Turns encoded features into vectors."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any
 
+import keras
 from keras import ops
 
-from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.gather import gather
+from pipeline.trainer.layers.backend import Tensor, gather
 
 _LARGEST_NUMBER = 5.0  # standard deviations
-
-
-def field_vectors(fields: Mapping[str, Tensor], tables: Mapping[str, Tensor]) -> list[Tensor]:
-    """One [rows, width] for each field, in the order of their names."""
-    return [
-        embed(values, tables[name]) if name in tables else impute(values)
-        for name, values in sorted(fields.items())
-    ]
 
 
 def embed(ids: Tensor, table: Tensor) -> Tensor:
@@ -28,8 +21,19 @@ def embed(ids: Tensor, table: Tensor) -> Tensor:
     return ops.sum(vectors * weights[:, :, None], axis=1)
 
 
-def impute(number: Tensor) -> Tensor:
-    """A scaled number, clipped, with the mean in place of NaN; and whether it was missing."""
-    missing = ops.isnan(number)
-    value = ops.clip(ops.where(missing, 0.0, number), -_LARGEST_NUMBER, _LARGEST_NUMBER)
-    return ops.stack([value, ops.cast(missing, value.dtype)], axis=1)
+class Scaler(keras.layers.Layer):
+    """[rows] -> [rows, 2]: a number, standardised and clipped, and whether it was missing.
+
+    Its mean and deviation are a weight, so a warm start keeps those of the live model.
+    """
+
+    def __init__(self, scaler: Sequence[float] = (0, 1), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scaler = self.add_weight(shape=(2,), trainable=False, name="scaler")
+        self.scaler.assign(scaler)
+
+    def call(self, number: Tensor) -> Tensor:
+        missing = ops.isnan(number)
+        standard = (number - self.scaler[0]) / self.scaler[1]
+        value = ops.clip(ops.where(missing, 0.0, standard), -_LARGEST_NUMBER, _LARGEST_NUMBER)
+        return ops.stack([value, ops.cast(missing, value.dtype)], axis=1)

@@ -1,4 +1,4 @@
-"""A multi-layer perceptron with one output."""
+"""A multi-layer perceptron."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,19 +8,20 @@ from typing import Any
 import keras
 from keras import ops
 
-from pipeline.trainer.layers.activations import Dice, Tensor, make_activation
+from pipeline.trainer.layers.activations import Dice, make_activation
+from pipeline.trainer.layers.backend import Tensor, tricks
 
 FirstLayer = Callable[[Tensor, Tensor], Tensor]  # kernel and bias -> [rows, width]
 
 
 class Mlp(keras.layers.Layer):
-    """[rows, inputs] -> [rows]. At inference, Dice's constants are folded into the kernels."""
+    """[rows, inputs] -> [rows]."""
 
     def __init__(
         self, widths: Sequence[int], activation: str, dropout: float = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.widths, self.mixed_precision = widths, False
+        self.widths = widths
         self.activations = [make_activation(activation) for _ in widths]
         self.dropout = keras.layers.Dropout(dropout) if dropout else None
 
@@ -34,33 +35,37 @@ class Mlp(keras.layers.Layer):
             activation.build((None, width))
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        return self.after(partial(self._affine, x), training=training)
+        return self.after(partial(_affine, x), training=training)
 
     def after(
         self, first: FirstLayer, copies: Tensor | None = None, training: bool = False
     ) -> Tensor:
         """For a caller that has a cheaper way to apply the first layer's kernel and bias."""
-        layer, owed = first, 1.0
-        for kernel, bias, activation in zip(
-            self.kernels, self.biases, self.activations, strict=False
-        ):
-            kernel = kernel * owed
+        kernels = list(map(ops.convert_to_tensor, self.kernels))
+        biases = list(map(ops.convert_to_tensor, self.biases))
+        layer = first
+        for depth, activation in enumerate(self.activations):
+            kernel, bias, next_kernel = kernels[depth], biases[depth], kernels[depth + 1]
             if not isinstance(activation, Dice):
-                x = activation(layer(kernel, ops.convert_to_tensor(bias)))
+                x = activation(layer(kernel, bias))
             elif training:
-                x = activation(layer(kernel, ops.convert_to_tensor(bias)), copies)
+                x = activation(layer(kernel, bias), copies)
             else:
-                x, owed = activation.folded(layer, kernel, bias)
+                kernel, bias, kernels[depth + 1], gate = activation.folded(
+                    kernel, bias, next_kernel
+                )
+                x = gate(layer(kernel, bias))
             if self.dropout and training:
                 x = self.dropout(x, training=True)
-            layer = partial(self._affine, x)
-        return ops.reshape(ops.matmul(x, self.kernels[-1] * owed) + self.biases[-1], (-1,))
+            layer = partial(_affine, x)
+        return ops.reshape(ops.matmul(x, kernels[-1]) + biases[-1], (-1,))
 
-    def _affine(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        return ops.add(self.multiply(x, kernel), bias)
 
-    def multiply(self, x: Tensor, kernel: Tensor) -> Tensor:
-        if not self.mixed_precision:
-            return ops.matmul(x, kernel)
-        product = ops.matmul(ops.cast(x, "bfloat16"), ops.cast(kernel, "bfloat16"))
-        return ops.cast(product, "float32")
+def _affine(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    return ops.add(multiply(x, kernel), bias)
+
+
+def multiply(x: Tensor, kernel: Tensor) -> Tensor:
+    if not tricks().bfloat16:
+        return ops.matmul(x, kernel)
+    return ops.cast(ops.matmul(ops.cast(x, "bfloat16"), ops.cast(kernel, "bfloat16")), "float32")

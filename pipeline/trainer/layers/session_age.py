@@ -2,9 +2,8 @@
 
 import keras
 
-from pipeline.trainer.layers.activations import Tensor
 from pipeline.trainer.layers.age_gain import AGE_BUCKETS, PACE, AgeGain
-from pipeline.trainer.layers.gather import gather
+from pipeline.trainer.layers.backend import Tensor, gather
 
 
 class SessionAge(keras.layers.Layer):
@@ -19,6 +18,6 @@ class SessionAge(keras.layers.Layer):
         self.gain = AgeGain()
         self.gain.build(ages_shape)
 
-    def call(self, age: Tensor) -> Tensor:
+    def call(self, bucket: Tensor) -> Tensor:
         """What each of [impressions, sessions] adds to its attention logit."""
-        return gather(PACE * self.age_logit, age) + PACE * self.slot_logit
+        return gather(PACE * self.age_logit, bucket) + PACE * self.slot_logit

@@ -6,8 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.gather import gather
+from pipeline.trainer.layers.backend import Tensor, gather
 
 
 class BiasEncoding(keras.layers.Layer):

@@ -1,62 +1,132 @@
-"""The whole network: embeddings, an interest, and the final MLP."""
+"""The whole network: embeddings, an interest, and a final MLP for each label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pipeline.config import Config
-from pipeline.trainer.layers.activations import Tensor
-from pipeline.trainer.layers.fields import field_vectors
-from pipeline.trainer.layers.gather import gather
+from pipeline.errors import ConfigError
+from pipeline.fields import item_features, label_names, request_fields
+from pipeline.interest import Attended, History, Reach, Shared
+from pipeline.trainer.layers.backend import Tensor, gather
+from pipeline.trainer.layers.fields import Scaler, embed
 from pipeline.trainer.layers.mlp import Mlp
 from pipeline.trainer.models.batch import Batch, Prediction
-from pipeline.trainer.models.interests import DinInterest, DsinInterest, PooledInterest
-
-_INTERESTS = {"base": PooledInterest, "din": DinInterest, "dsin": DsinInterest}
+from pipeline.trainer.models.kinds import make_interest
 
 
 def embedding_sizes(config: Config) -> dict[str, int]:
     """The width of each embedding table. A kind is added to its event, so it is as wide."""
-    names = ["item", *(["user"] if config.model.user_id else [])]
-    names += [name for name, feature in config.features.items() if not feature.is_number]
-    sizes = {name: config.embedding_size(name) for name in names}
-    return sizes | ({"kind": config.event_width} if config.data.event_kinds else {})
+    fields = [*request_fields(config), *item_features(config)]
+    names = [field.name for field in fields if field.is_embedded or field.type == "id"]
+    return {
+        name: config.event_width if name == "kind" else config.embedding_size(name)
+        for name in names
+        if name != "user" or config.model.user_id
+    }
 
 
 class Ranker(keras.Model):
-    """Gives each impression's logit.
+    """Gives each impression's logits.
 
     The embedding tables are an argument, not weights: training passes only the rows that a batch
     uses, so a step costs the same whatever their size.
     """
 
-    def __init__(self, config: Config, **kwargs: Any) -> None:
+    def __init__(
+        self, config: Config, scalers: Mapping[str, Sequence[float]] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.settings = settings = config.model
-        width = config.event_width
-        self.interest = _INTERESTS[settings.kind](settings, width)
-        self.interest.build()
+        self.interest = make_interest(config)
+        wanted = self.interest.reach
+        self.reach = Reach(min(wanted.events, config.data.max_events), wanted.sessions)
+        trial = self._tried_interest()
+        self.attention_names = list(_attention(trial))
+        self.scalers = {
+            name: Scaler((scalers or {}).get(name, (0, 1)), name=f"{name}.scaler")
+            for name, feature in config.features.items()
+            if feature.is_number
+        }
         inputs = sum(size for name, size in embedding_sizes(config).items() if name != "kind")
-        inputs += 2 * sum(feature.is_number for feature in config.features.values())
-        inputs += self.interest.outputs * width * (2 if settings.match else 1)
-        self.mlp = Mlp(settings.mlp, settings.activation, settings.dropout)
-        self.mlp.build((None, inputs))
+        inputs += 2 * len(self.scalers)
+        inputs += len(trial.interests) * config.event_width * (2 if settings.match else 1)
+        self.heads = {
+            name: Mlp(settings.mlp, settings.activation, settings.dropout, name=f"{name}.head")
+            for name in label_names(config)
+        }
+        for head in self.heads.values():
+            head.build((None, inputs))
         self.built = True
 
     def call(
         self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False
     ) -> Prediction:
-        items = ops.concatenate(field_vectors(batch.item_fields, tables), axis=1)
-        candidates = gather(items, batch.candidate)
-        events = sum(field_vectors(batch.event_fields, tables), gather(items, batch.event_item))
-        parts = [candidates, *field_vectors(batch.impression_fields, tables)]
+        def vectors_of(fields: Mapping[str, Tensor]) -> list[Tensor]:
+            return [
+                embed(values, tables[name]) if name in tables else self.scalers[name](values)
+                for name, values in sorted(fields.items())
+            ]
+
+        vectors, event = ops.concatenate(vectors_of(batch.item_fields), axis=1), batch.event
+        if batch.event_fields:
+            kinded = sum(vectors_of(batch.event_fields), gather(vectors, batch.kinded_item))
+            event += ops.shape(vectors)[0]
+            vectors = ops.concatenate([vectors, kinded])
+        candidates = gather(vectors, batch.candidate)
+        shared = Shared(
+            vectors, batch.candidate, batch.history, event, batch.mask, batch.age, batch.wait
+        )
+        attended = self.interest(candidates, history=History(shared), training=training)
+
+        parts = [candidates, *vectors_of(batch.impression_fields)]
         if batch.user_fields:
-            users = ops.concatenate(field_vectors(batch.user_fields, tables), axis=1)
+            users = ops.concatenate(vectors_of(batch.user_fields), axis=1)
             parts.append(gather(users, batch.history))
-        interests, attention = self.interest(candidates, events, batch, training=training)
-        parts += interests
+        parts += attended.interests
         if self.settings.match:
-            parts += [interest * candidates for interest in interests]
-        return Prediction(self.mlp(ops.concatenate(parts, axis=1), training=training), attention)
+            parts += [interest * candidates for interest in attended.interests]
+        inputs = ops.concatenate(parts, axis=1)
+        logits = {name: head(inputs, training=training) for name, head in self.heads.items()}
+        return Prediction(logits, _attention(attended))
+
+    def _tried_interest(self) -> Attended:
+        """Builds the interest by a trial on two impressions, and holds it to the contract."""
+        width, shape, each = (
+            self.interest.width,
+            (2, *self.reach.shape),
+            np.arange(2, dtype="int32"),
+        )
+        vectors, event = np.ones((2, width), "float32"), np.zeros(shape, "int32")
+        ages, waits = np.zeros(shape, "float32"), np.ones(2, "float32")
+        trial = Shared(*map(ops.array, (vectors, each, each, event, event == 0, ages, waits)))
+        result = self.interest(trial.vectors, history=History(trial), training=False)
+        if not (
+            isinstance(result, Attended)
+            and all(tuple(interest.shape) == (2, width) for interest in result.interests)
+            and all(tuple(each.shape) == shape[:2] for each in _attention(result).values())
+        ):
+            found = keras.tree.map_structure(lambda each: getattr(each, "shape", each), result)
+            raise ConfigError(
+                f"model.kind: for 2 impressions, {self.settings.kind} must return Attended with a "
+                f"list of interests of the shape {(2, width)}, and attention of {shape[:2]}. "
+                f"It returned {found}."
+            )
+        return result
+
+
+def check_own_interest(config: Config) -> None:
+    """Raises ConfigError for a class of the user's that training would refuse."""
+    space = config.tuning.space if config.tuning else {}
+    tuned = [config.changed({key: value}) for key, values in space.items() for value in values]
+    for each in (config, *tuned):
+        if not each.model.is_built_in:
+            Ranker(each)
+
+
+def _attention(attended: Attended) -> dict[str, Tensor]:
+    named = {"attention": attended.attention, "evolved_attention": attended.evolved_attention}
+    return {name: weights for name, weights in named.items() if weights is not None}

@@ -1,0 +1,114 @@
+"""The one schema: each value that a record holds, and so each that a request sends.
+
+Records, the encoder, the served signatures and the model's widths all derive from it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pipeline.config import Config, Feature
+
+Owner = Literal["user", "context", "event", "item"]
+Type = Literal["id", "category", "list", "number", "integer"]  # an id is an item's
+Role = Literal["input", "label", "training"]  # no caller sends what only training knows
+MAIN_LABEL = "label"
+CLOCK_KEYS = ("clock_step", "clock_phase", "clock_slack")  # the parts of a `records.Clock`
+
+
+@dataclass(frozen=True)
+class Field:
+    """A record has one value of it for its user, or for each impression, event or item."""
+
+    key: str  # in records
+    owner: Owner
+    type: Type
+    role: Role = "input"
+    is_feature: bool = False  # one that the config names
+    separator: str | None = None  # of a list
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def input(self) -> str:
+        """Its name in the served signatures."""
+        return f"history_{self.name}" if self.owner == "event" else self.name
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.type in ("category", "list")
+
+
+def block_fields(config: Config) -> list[Field]:
+    """All but those that only evaluation reads."""
+    own_types: dict[str, Type] = {"item": "id", "kind": "category"}
+    of_events = [
+        Field(f"event/{name}", "event", own_types[name])
+        if name in own_types
+        else _of_feature(f"event/{name}", "event", config.features[name])
+        for name in config.event_fields
+    ]
+    return [
+        Field("user", "user", "category"),
+        *(_of_feature(f"user/{n}", "user", f) for n, f in config.features_of("user").items()),
+        Field("user_requests", "user", "integer", "training"),
+        Field("by_request", "user", "integer", "training"),
+        *(Field(key, "user", "integer", "training") for key in CLOCK_KEYS),
+        Field("event/time", "event", "integer"),
+        *of_events,
+        Field("item", "context", "id"),
+        Field("time", "context", "integer"),
+        *(
+            _of_feature(f"context/{name}", "context", feature)
+            for name, feature in config.features_of("context").items()
+        ),
+        Field(MAIN_LABEL, "context", "integer", "label"),
+        *(
+            Field(k, "context", "integer", "training")
+            for k in ("request", "shown_after", "sampled")
+        ),
+    ]
+
+
+def item_features(config: Config) -> list[Field]:
+    return [_of_feature(f"catalog/{n}", "item", f) for n, f in config.features_of("item").items()]
+
+
+def page_fields(config: Config) -> list[Field]:
+    """All but those that only evaluation reads."""
+    return [
+        Field("catalog_item", "item", "id", "training"),
+        Field("catalog_users", "item", "integer", "training"),
+        Field("catalog_shown", "item", "integer", "training"),
+        *item_features(config),
+        *(Field(f"token/{name}", "item", "category", "training") for name in config.categories),
+        *(Field(f"users/{name}", "item", "integer", "training") for name in config.categories),
+    ]
+
+
+def record_fields(config: Config) -> list[Field]:
+    return [*block_fields(config), *page_fields(config)]
+
+
+def request_fields(config: Config) -> list[Field]:
+    """What a caller sends. The features of items are in the model's catalogue."""
+    return [field for field in block_fields(config) if field.role == "input"]
+
+
+def label_names(config: Config) -> list[str]:
+    return [field.name for field in block_fields(config) if field.role == "label"]
+
+
+def missing_inputs(model_config: Config, config: Config) -> list[str]:
+    """What a model trained under `model_config` needs, and one trained under `config` does not."""
+
+    def inputs(config: Config) -> set[tuple[str, Owner, bool]]:
+        return {(f.input, f.owner, f.type == "number") for f in request_fields(config)}
+
+    return sorted(name for name, *_ in inputs(model_config) - inputs(config))
+
+
+def _of_feature(key: str, owner: Owner, feature: Feature) -> Field:
+    kind: Type = "list" if feature.separator else feature.type
+    return Field(key, owner, kind, is_feature=True, separator=feature.separator)

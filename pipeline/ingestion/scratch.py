@@ -1,0 +1,55 @@
+"""Tables pass between stages as files, so that none has to fit in a Beam element."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+from apache_beam.io.filesystems import FileSystems
+
+from pipeline.frames import pack, unpack
+from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
+
+Stored = list[str]  # the files of one table
+_PARTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Scratch:
+    folder: str
+
+    def store(self, table: pl.DataFrame) -> Stored:
+        """Under a new name, so that the file of a failed attempt is never read."""
+        path = FileSystems.join(self.folder, f"scratch-{uuid.uuid4().hex}")
+        with create(path) as file:
+            file.write(pack(table))
+        return [path]
+
+    def clear(self) -> None:
+        """Also of what a killed run has left."""
+        delete_matching([FileSystems.join(self.folder, "scratch-*")])
+
+
+def load(
+    stored: Stored, shrink: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table
+) -> pl.DataFrame:
+    """`shrink` is applied after every few parts, so they need not all fit in memory."""
+    held: list[pl.DataFrame] = []
+    for start in range(0, len(stored), _PARTS_AT_ONCE):
+        held += map(_read, stored[start : start + _PARTS_AT_ONCE])
+        held = [shrink(pl.concat(held, how="diagonal"))]
+    return held[0]
+
+
+def load_sums(stored: Stored, *keys: str) -> pl.DataFrame:
+    return load(stored, lambda table: table.group_by(keys).sum()).sort(keys)
+
+
+def counted(values: pl.Series) -> pl.DataFrame:
+    """The columns `key` and `count`, for `load_sums`."""
+    return values.alias("key").value_counts().cast({"count": pl.Int64})
+
+
+def _read(path: str) -> pl.DataFrame:
+    with open_bytes(path) as file:
+        return unpack(file.read())

@@ -1,0 +1,1 @@
+"""From shards of raw blocks to batches, a window at a time."""

@@ -1,0 +1,84 @@
+"""Which impressions go into each training batch."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.config import Config
+from pipeline.fields import MAIN_LABEL
+from pipeline.trainer.stream.training_data import TrainingData
+from pipeline.trainer.stream.windows import Window
+
+GROUP_SIZE = 16  # the most impressions that travel with one history, so a batch mixes many users
+
+
+class Batches(NamedTuple):
+    """Some of a window's impressions, in batches of one size."""
+
+    window: Window
+    chosen: np.ndarray  # [batches, size] -> impressions
+    counts: np.ndarray  # [batches]: how many count. The others only fill the batch
+
+    @classmethod
+    def of(cls, window: Window, order: np.ndarray, size: int, devices: int = 1) -> "Batches":
+        """As even as can be, with one for each device in every step."""
+        count = devices * math.ceil(len(order) / (size * devices))
+        bounds = np.linspace(0, len(order), count + 1).round().astype(np.int64)
+        chosen = order.take(bounds[:-1, None] + np.arange(size), mode="wrap")
+        return cls(window, chosen.astype(np.int32), np.diff(bounds).astype(np.int32))
+
+
+def batch_size(config: Config, impressions: float) -> int:
+    """The set size, or a power of two that gives an epoch a few hundred steps."""
+    suited = 2 ** round(math.log2(max(impressions, 1) / 400))
+    size = config.training.batch_size or min(max(suited, 128), 2048)
+    return math.ceil(min(size, impressions))
+
+
+class Schedule:
+    """The impressions later than `after`, drawn afresh for each epoch."""
+
+    def __init__(self, config: Config, data: TrainingData, after: int, devices: int) -> None:
+        self._settings, self._data = config.training, data
+        self._after, self._devices = after, devices
+        self._random = np.random.default_rng(config.seed)
+        kept = data.clicks + (data.impressions - data.clicks) * self._settings.keep_negatives
+        # A warm start trains on a part of the split, with the batch size that suits the whole.
+        self.batch_size = batch_size(config, kept)
+        self.rough_steps = math.ceil(kept * np.mean(data.times > after) / self.batch_size)
+
+    def epoch(self) -> Iterator[Batches]:
+        shards = self._data.shards
+        turns = self._turns(np.arange(len(shards)))
+        size = math.ceil(self.batch_size / self._devices)
+        for window in self._data.windows([shards[each] for each in np.argsort(turns)]):
+            if len(wanted := self._wanted(window)):
+                yield Batches.of(window, self._shuffled(window, wanted), size, self._devices)
+
+    def _wanted(self, window: Window) -> np.ndarray:
+        is_new = window.impressions["time"].to_numpy() > self._after
+        is_click = window.impressions[MAIN_LABEL].to_numpy() == 1
+        skips = np.flatnonzero(is_new & ~is_click)
+        kept = math.ceil(len(skips) * self._settings.keep_negatives)
+        wanted = is_new & is_click
+        wanted[self._random.choice(skips, kept, replace=False, shuffle=False)] = True
+        return np.flatnonzero(wanted)
+
+    def _shuffled(self, window: Window, impressions: np.ndarray) -> np.ndarray:
+        """Shuffles small groups of the impressions that share a history."""
+        key, position = window.log.history_key.numpy()[impressions], np.arange(len(impressions))
+        starts_history = np.r_[True, key[1:] != key[:-1]]
+        place_in_history = position - np.maximum.accumulate(position * starts_history)
+        starts_group = place_in_history % GROUP_SIZE == 0
+        turns = self._turns(window.impressions["time"].to_numpy()[impressions[starts_group]])
+        group = np.cumsum(starts_group) - 1
+        return impressions[np.argsort(turns[group], kind="stable")]
+
+    def _turns(self, times: np.ndarray) -> np.ndarray:
+        """Random, but for a lean to the older first, so that an epoch ends near the present."""
+        turns = self._random.random(len(times))
+        if self._settings.newest_last:
+            turns[np.argsort(times, kind="stable")] += np.linspace(0, 1, len(times))
+        return turns

@@ -1,0 +1,77 @@
+"""Reads shards through Transform's graph, in windows of a bounded size."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import polars as pl
+import tensorflow as tf
+
+from pipeline.config import Config
+from pipeline.fields import CLOCK_KEYS, block_fields, label_names
+from pipeline.records import Clock
+from pipeline.trainer.stream.encoded_log import EncodedLog
+from pipeline.transform.encoder import Encoder, joined
+from pipeline.transform.history import content_keys
+from pipeline.transform.schema import Records, feature_spec, ragged
+
+WINDOW_VALUES = 12_000_000  # encoded: over a million impressions with few features
+_BLOCKS_AT_ONCE = 512
+Item = TypeVar("Item")
+
+
+class Window(NamedTuple):
+    log: EncodedLog
+    impressions: pl.DataFrame  # user (a hash), item (a catalogue row), time, request, each label
+    by_request: bool  # how same-moment GAUC is taken
+    clock: Clock
+
+
+class WindowReader:
+    def __init__(self, config: Config, encoder: Encoder, size: int = WINDOW_VALUES) -> None:
+        self._config, self._encoder, self._size = config, encoder, size
+        blocks = tf.TensorSpec([None], tf.string)
+        self._encode = tf.function(self._encoded, input_signature=[blocks], autograph=False)
+
+    def read(self, files: list[str]) -> Iterator[Window]:
+        """In the order of the files."""
+        with tf.device("CPU"):
+            blocks = tf.data.TFRecordDataset(files, "GZIP").batch(_BLOCKS_AT_ONCE)
+            chunks = iter(blocks.map(self._encode, tf.data.AUTOTUNE))
+        held: list[Records] = []
+        values = 0
+        for chunk, size in chunks:
+            if values >= self._size:
+                yield self._window(held)
+                held, values = [], 0
+            held.append(chunk)
+            values += int(size)
+        if held:
+            yield self._window(held)
+
+    def _encoded(self, blocks: tf.Tensor) -> tuple[Records, tf.Tensor]:
+        raw = tf.io.parse_example(blocks, feature_spec(block_fields(self._config)))
+        encoded = self._encoder(raw)
+        del encoded["sampled"], encoded["shown_after"]
+        encoded["user_key"] = ragged(content_keys(raw["user"].values), raw["user"].row_splits)
+        return encoded, tf.add_n([tf.size(field.flat_values) for field in encoded.values()])
+
+    def _window(self, chunks: list[Records]) -> Window:
+        with tf.device("CPU"):
+            records = joined(chunks)
+            log = EncodedLog.of(records, self._encoder.catalog)
+        names = ("item", "time", "request", *label_names(self._config))
+        impressions = {name: records[name].values.numpy() for name in names}
+        impressions["user"] = records["user_key"].values.numpy()[log.block]
+        by_request, *clock = (int(records[key].values[0]) for key in ("by_request", *CLOCK_KEYS))
+        return Window(log, pl.DataFrame(impressions), bool(by_request), Clock(*clock))
+
+
+def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Makes each next item in a thread, while this one is in use."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, remaining, None)
+            yield item

@@ -1,0 +1,113 @@
+"""Transform's output, as the Trainer and the exported model use it."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from pipeline.config import Config
+from pipeline.fields import page_fields, record_fields
+from pipeline.storage import read_file
+from pipeline.transform.analysis import NO_KEY, SCALERS, vocabulary_file
+from pipeline.transform.preprocessing import CATALOG_IDS
+from pipeline.transform.schema import Records, dtype_of, feature_spec, ragged
+from pipeline.transform.values import FIRST_KNOWN
+
+Columns = dict[str, tf.Tensor]  # by name: embedding rows, [rows] or [rows, values], or numbers
+
+
+class Encoder:
+    """The graph, with the vocabularies, the scalers and the encoded catalogue."""
+
+    def __init__(self, config: Config, graph_dir: str, page_files: list[str]) -> None:
+        output = tft.TFTransformOutput(graph_dir)
+        self._config, self._assets = config, f"{output.transform_savedmodel_dir}/assets"
+        self.graph = tf.saved_model.load(output.transform_savedmodel_dir)
+        self.scalers: dict[str, list[float]] = json.loads(read_file(self._assets, SCALERS))
+        self.catalog = self._catalog(page_files)
+        embedded_items = int(np.max(self.catalog["item"])) + 1 - FIRST_KNOWN
+        self.vocabularies = {name: self._keys(name) for name in ("user", *config.categories)}
+        """The key of each embedding row from FIRST_KNOWN on."""
+        self.vocabularies["item"] = self._keys(CATALOG_IDS)[:embedded_items]
+
+    @property
+    def table_rows(self) -> dict[str, int]:
+        return {name: FIRST_KNOWN + len(keys) for name, keys in self.vocabularies.items()}
+
+    def __call__(self, records: Records) -> Records:
+        """Within a tf.function: the records, encoded. Some fields may be left out."""
+        no_records = tf.zeros([1], tf.int64)
+        absent = {
+            field.key: ragged(tf.constant([], dtype_of(field)), no_records)
+            for field in record_fields(self._config)
+            if field.key not in records
+        }
+        return records | _inlined(self.graph.transform_fn, absent | records)
+
+    def _keys(self, vocabulary: str) -> np.ndarray:
+        text = read_file(self._assets, vocabulary_file(vocabulary))
+        keys = pl.read_csv(text, has_header=False, schema={"key": pl.Int64})["key"].to_numpy()
+        return keys[keys != NO_KEY]
+
+    def _catalog(self, page_files: list[str]) -> Columns:
+        encode = tf.function(self.__call__, autograph=False, reduce_retracing=True)
+        pages = joined([encode(page) for page in self._pages(page_files)])
+        _, in_row_order = np.unique(pages["catalog_item"].values, return_index=True)
+        return take_rows(columns(pages, "catalog/"), in_row_order)
+
+    def _pages(self, files: list[str]) -> Iterator[Records]:
+        """The first holds an item with no id and no values, which stands for every unknown one."""
+        fields = [f for f in page_fields(self._config) if f.key.startswith("catalog")]
+        blanks, one = {"integer": 0, "number": np.nan}, np.arange(2)
+        yield {
+            f.key: ragged(tf.constant([blanks.get(f.type, "")], dtype_of(f)), one) for f in fields
+        }
+        for pages in tf.data.TFRecordDataset(files, "GZIP").batch(8):
+            yield tf.io.parse_example(pages, feature_spec(fields))
+
+
+def _inlined(function: tf.types.experimental.ConcreteFunction, records: Records) -> Records:
+    """Copies its ops into the graph being traced. TensorFlow will not, and a call is slower."""
+    fed = [*tf.nest.flatten(records, expand_composites=True), *function.captured_inputs]
+    outputs = tf.graph_util.import_graph_def(
+        function.graph.as_graph_def(),
+        {place.name: tf.identity(value) for place, value in zip(function.inputs, fed, strict=True)},
+        [output.name for output in function.outputs],
+    )
+    return tf.nest.pack_sequence_as(function.structured_outputs, outputs, expand_composites=True)
+
+
+def joined(parts: list[Records]) -> Records:
+    """Empties the parts as it goes."""
+    return {key: tf.concat([part.pop(key) for part in parts], axis=0) for key in list(parts[0])}
+
+
+def columns(encoded: Records, prefix: str) -> Columns:
+    """The values of all records, end to end. Lists are padded to one width."""
+    values = {k.removeprefix(prefix): v.values for k, v in encoded.items() if k.startswith(prefix)}
+    return {n: v.to_tensor() if isinstance(v, tf.RaggedTensor) else v for n, v in values.items()}
+
+
+def take_rows(table: Columns, rows: tf.Tensor) -> Columns:
+    return {name: tf.gather(values, rows) for name, values in table.items()}
+
+
+def append_rows(table: Columns, more: Columns) -> Columns:
+    """Both sets of rows. Columns that `more` lacks, and shorter lists, are filled with zeros."""
+    count = tf.shape(next(iter(more.values())))[0]
+    return {
+        name: tf.concat(_same_width(values, more[name]), axis=0)
+        if name in more
+        else tf.pad(values, [[0, count], [0, 0]][: values.shape.rank])
+        for name, values in table.items()
+    }
+
+
+def _same_width(*lists: tf.Tensor) -> list[tf.Tensor]:
+    if lists[0].shape.rank == 1:
+        return list(lists)
+    width = tf.reduce_max([tf.shape(values)[1] for values in lists])
+    return [tf.pad(values, [[0, 0], [0, width - tf.shape(values)[1]]]) for values in lists]
