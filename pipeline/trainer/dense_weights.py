@@ -46,6 +46,7 @@ class DenseWeights:
         self._adam = keras.optimizers.Adam(learning_rate, use_ema=True)
         self._adam.build([self.vector])
         self._slots = {slot.name.removeprefix("w_"): slot for slot in self._adam.variables[2:]}
+        self.average.assign(self.vector)
 
     @property
     def average(self) -> keras.Variable:
