@@ -16,6 +16,7 @@ SPEED = {
     "evaluation": "stages",
     "commands": "commands",
     "scale": "commands",
+    "memory": "memory",
     "grpc": "commands",
 }
 QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality") | {"ablation": "ablation"}

@@ -146,6 +146,36 @@ def test_a_bad_request_is_an_invalid_argument(trained, change, message):
         trained("din").run(**request(ITEMS, HISTORY) | change)
 
 
+@pytest.mark.slow
+def test_any_request_within_the_limits_fits_in_two_gib(model):
+    """As rows, candidates and events, from the most users to the most candidates."""
+    script = """if True:
+        import resource, sys, numpy as np, psutil, pytest
+        from serving.saved_model import LoadedModel
+        from tests.training.awkward_log import NOW, request
+        model, random = LoadedModel(sys.argv[1]), np.random.default_rng(0)
+        model.warm_up()
+        limit = psutil.Process().memory_info().data + 2**31
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+        def ask(rows, candidates, events):
+            one = request(["i1"] * candidates, width=events)
+            given = {name: np.repeat(values, rows, 0) for name, values in one.items()}
+            for name in ("item", "history_item"):
+                ids = random.integers(400, size=given[name].shape)
+                given[name] = np.array([b"i%d" % n for n in range(400)], object)[ids]
+            pauses = np.where((np.arange(events) % 10 == 0) & (np.arange(events) < 50), 10**7, 999)
+            given["history_time"][:] = NOW - pauses.cumsum()
+            given["history_length"][:] = events
+            for signature in ("serving_default", "explain"):
+                assert np.isfinite(model.run(signature, given)["score"]).all()
+        for shape in [(20_000, 1, 50), (3000, 1, 50), (200, 100, 5000), (1, 20_000, 1_000_000)]:
+            ask(*shape)
+        with pytest.raises(Exception, match="At most 20000 candidates"):
+            ask(20_001, 0, 0)
+    """
+    subprocess.run([sys.executable, "-c", script, model.model.path], check=True)
+
+
 def test_odd_ids_stay_apart_from_the_log_to_a_grpc_reply(trained, bench, tmp_path):
     model = trained("dsin")
     (tmp_path / "1").symlink_to(model.model.path)

@@ -52,7 +52,8 @@ def _shape_checks(request: Request) -> list[tf.Operation]:
     # Unoptimised, so that the real shapes are read, whatever the signature promises.
     shapes = {name: tf.raw_ops.Shape(input=value) for name, value in request.items()}
     rows = tf.size(request["user"])
-    candidates, entries = tf.size(request["item"]), tf.size(request["history_time"])
+    candidates = tf.maximum(tf.size(request["item"]), rows)  # an empty row counts as one
+    entries = tf.size(request["history_time"])
     checks = [
         _require(candidates <= MAX_CANDIDATES, f"At most {MAX_CANDIDATES} candidates:", candidates),
         _require(entries <= MAX_HISTORY, f"At most {MAX_HISTORY} history entries:", entries),
