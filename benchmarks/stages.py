@@ -26,6 +26,7 @@ from pipeline.ingestion.writing import as_lists
 from pipeline.records import TEST
 from pipeline.runners.local import prepared
 from pipeline.trainer.export.saving import export_model
+from pipeline.trainer.stream.training_data import TrainingData
 from serving.saved_model import LoadedModel
 
 
@@ -40,9 +41,11 @@ def preparation(setup: Setup) -> None:
     with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
         config, started = config.changed({"workdir": scratch}), time.perf_counter()
         with prepared(config, "Transform") as steps:
+            examples_dir = steps["ClickLogExampleGen"].outputs["examples"]
+            TrainingData(config, steps["Transform"].outputs["transform_graph"], examples_dir)
             ours = time.perf_counter() - started
         records = Path(scratch, "ready")
-        write_ready_records(steps["ClickLogExampleGen"].outputs["examples"], records)
+        write_ready_records(examples_dir, records)
         theirs = _seconds(run_plain_tfx, config, records, Path(scratch, "plain"))
     parts = ", ".join(f"{n} {s.seconds:.1f}" for n, s in steps.items() if s.seconds > 0.5)
     row = [f"{theirs:.0f}", f"{ours:.1f} ({parts})", f"{theirs / ours:.1f}x"]
