@@ -64,6 +64,7 @@ def block_fields(config: Config) -> list[Field]:
             for name, feature in config.features_of("context").items()
         ),
         Field(MAIN_LABEL, "context", "integer", "label"),
+        *[Field("weight", "context", "number", "training")] * ("weight" in config.roles),
         *(
             Field(k, "context", "integer", "training")
             for k in ("request", "shown_after", "sampled")

@@ -81,7 +81,8 @@ def ingestion_settings(config: Config) -> dict[str, Any]:
     """A valid config with only what shapes the blocks."""
     settings = config.model_dump(
         mode="json",
-        include={"name", "data", "features"} | ({"seed"} if config.data.negatives else set()),
+        include={"name", "data", "objectives", "features"}
+        | ({"seed"} if config.data.negatives else set()),
         exclude={"features": {"__all__": {"embedding"}}},
     )
     return settings | {"model": {"kind": "base"}, "gate": {"slices": config.slice_columns}}
@@ -93,15 +94,13 @@ def transform_settings(config: Config) -> dict[str, Any]:
 
 
 def trainer_settings(config: Config) -> dict[str, Any]:
-    sections = {"name", "seed", "data", "features", "model", "training", "tuning"}
+    sections = {"name", "seed", "data", "objectives", "features", "model", "training", "tuning"}
     return config.model_dump(mode="json", include=sections)
 
 
 def model_fingerprint(config: Config, data_fingerprint: str) -> str:
     """Equal for runs that would train the same model, wherever the files lie."""
-    settings = trainer_settings(config)
-    for role in config.data.sources:
-        del settings["data"][role]["path"]
+    settings = trainer_settings(config.changed(dict.fromkeys(config.source_paths, "")))
     code = [
         code_fingerprint("ingestion"),
         code_fingerprint("transform"),

@@ -11,7 +11,7 @@ A *block* is one user's events and some of that user's impressions, all from one
     time, request                   the same: when its request was made, and that one's number
     shown_after                     the same: how much later its own row is stamped
     sampled                         the same: 1 for a sampled negative
-    position, baseline              the same, if the config has these roles
+    position, baseline, weight      the same, if the config has these roles, and so `impression`
     slice/<column>                  the same, for each column of `gate.slices` that is no feature
 
 A *page* of the catalogue split describes some items.

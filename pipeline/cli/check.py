@@ -9,6 +9,7 @@ from pipeline.cli.terminal import progress_console, result_console
 from pipeline.config import load_config
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND, spell_duration
+from pipeline.errors import GateRefusal
 
 if TYPE_CHECKING:
     from pipeline.ingestion.summary import Summary
@@ -32,11 +33,12 @@ def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
         print_json(summary.model_dump(include=_JSON_KEYS))
     else:
         _print_summary(summary)
+        _print_outcomes(summary)
         _print_habits(summary, config.data)
     for note in summary.notes:
         progress_console.print(note, style="yellow")
-    for reason in unfit(config, summary):
-        progress_console.print(f"A run would be refused. {reason}", style="yellow")
+    if reasons := [f"A run would be refused. {reason}" for reason in unfit(config, summary)]:
+        raise GateRefusal("\n".join(reasons))
 
 
 def _print_summary(summary: "Summary") -> None:
@@ -57,6 +59,18 @@ def _print_summary(summary: "Summary") -> None:
     result_console.print(splits, "", sources, sep="\n")
     for table, share in summary.join_shares.items():
         result_console.print(f"\n{share:.1%} of impressions find their row in {table}.")
+
+
+def _print_outcomes(summary: "Summary") -> None:
+    if outcomes := summary.sources.get("outcomes"):
+        key = "its id" if summary.outcomes_by_id else "user, item and time"
+        found = f"{outcomes.rows_used:,} of {outcomes.rows_read:,} outcomes"
+        result_console.print(f"\n{found} are the first of an impression, found by {key}.")
+    seen = 0
+    for seconds, count in summary.outcome_delays.items():
+        seen += count
+        if (share := seen / sum(summary.outcome_delays.values())) >= 0.1:
+            result_console.print(f"{share:6.1%} came within {seconds:,} s")
 
 
 def _print_habits(summary: "Summary", data: Data) -> None:
@@ -80,7 +94,9 @@ def _print_habits(summary: "Summary", data: Data) -> None:
         window = spell_duration(habits.late_click_window)
         lines.append(f"Clicked rows are stamped late: each joins a request up to {window} earlier.")
     delay = data.history_delay // MILLISECOND
-    if data.behaviors:
+    if "outcomes" in summary.sources and not data.behaviors:
+        lines.append("A click counts as known from its own time in the table of outcomes.")
+    elif data.behaviors:
         wait = spell_duration(max(delay, summary.clock_step))
         lines.append(f"A click counts as known {wait} after its time in the behaviour log.")
     else:

@@ -21,6 +21,10 @@ def init(
     items: Table = None,
     users: Table = None,
     behaviors: Table = None,
+    outcomes: Table = None,
+    header: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The columns of a log with no header.")
+    ] = None,
     preset: Annotated[
         str | None,
         typer.Option(help="alimama, amazon, amazon-2014, kuairand, movielens or taobao."),
@@ -40,11 +44,12 @@ def init(
     """Write a commented config from the log's columns, or from a preset."""
     flags = {"user": user_column, "item": item_column, "time": time_column, "label": label_column}
     overrides = {role: column for role, column in flags.items() if column}
+    tables = {"behaviors": behaviors, "outcomes": outcomes, "items": items, "users": users}
     if output.exists() and not force:
         raise ConfigError(
             f"{output} exists. Name another file with -o, or replace it with --force."
         )
-    if preset and (overrides or items or users or behaviors):
+    if preset and (overrides or header or any(tables.values())):
         raise ConfigError("--preset names its own files and columns; edit the config afterwards.")
 
     with framework_logs(None):  # Beam's file systems warn as they load
@@ -56,7 +61,8 @@ def init(
     if preset:
         proposal = preset_config(preset, log, output)
     else:
-        proposal = propose_config(log, items, users, behaviors, output, overrides)
+        names = header.split(",") if header else None
+        proposal = propose_config(log, tables, output, overrides, names)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(proposal.text, encoding="utf-8")

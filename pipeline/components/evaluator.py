@@ -19,6 +19,7 @@ from pipeline.evaluation.analysis import analyse
 from pipeline.evaluation.baselines import BaselineCalibration
 from pipeline.evaluation.blocks import read_split
 from pipeline.evaluation.extraction import Contest, ScoreByUser
+from pipeline.evaluation.metrics import weights_of
 from pipeline.evaluation.results import CANDIDATE, LIVE, Evaluation
 from pipeline.evaluation.verdict import verdict
 from pipeline.ingestion.summary import Summary
@@ -66,4 +67,6 @@ def Evaluator(
 
 def _calibrated_baseline(examples_dir: str) -> BaselineCalibration:
     rows = read_split(examples_dir, VALIDATION)
-    return BaselineCalibration.fitted(rows["baseline"].to_numpy(), rows["label"].to_numpy())
+    return BaselineCalibration.fitted(
+        rows["baseline"].to_numpy(), rows["label"].to_numpy(), weights_of(rows)
+    )

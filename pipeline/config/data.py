@@ -9,12 +9,15 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pipeline.config.values import Duration, Moment, Period, Section
 
 TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+DATE_ORDERS = ("day-first", "month-first")
 MAX_EVENTS = 5000
+NO_USER = ["NA", "N/A", "NaN", "null", "none", "\\N", "undefined", "unknown", "anonymous", "guest"]
 
 
 def _check_time_format(value: str) -> str:
-    if value != "auto" and value not in TIME_UNITS and "%" not in value:
-        raise ValueError(f"expected auto, {', '.join(TIME_UNITS)} or a pattern such as %d/%m/%Y")
+    names = ("auto", *DATE_ORDERS, *TIME_UNITS)
+    if value not in names and "%" not in value:
+        raise ValueError(f"expected {', '.join(names)} or a pattern such as %d/%m/%Y")
     return value
 
 
@@ -31,11 +34,19 @@ class Columns(Section):
     time: str
     """When the item was shown."""
     label: str | None = None
-    """Whether it was clicked. Leave it out for a log of positives only, and set `negatives`."""
+    """Whether it was clicked. Without it, give `objectives`, or `negatives` for a log of clicks."""
+    history: str | None = None
+    """Whether a row is an event of histories too, such as a click where the label is a like."""
     kind: str | None = None
     """The kind of each event in the behaviour log, read when `event_kinds` is on."""
     request: str | None = None
     """The id of the rows that were ranked together. They share one history."""
+    impression: str | None = None
+    """The row's own id. It joins a table of outcomes, and comes back in the score file."""
+    visitor: str | None = None
+    """A cookie or a session, which gives a logged-out user a history."""
+    weight: str | None = None
+    """How many impressions a row stands for, in training, log loss and calibration."""
     position: str | None = None
     """Where the item stood. It is no input: `baseline` is compared at equal positions."""
     baseline: str | None = None
@@ -51,6 +62,10 @@ class Source(Section):
     """This file's own name for a role or a feature. `item: null` marks behaviours with no item."""
     header: list[str] | None = None
     """The column names of a file that has no header row."""
+    separator: str | None = Field(None, min_length=1)
+    """What parts the fields. By default each file's header shows it."""
+    nested: str | None = None
+    """In JSON Lines, the key of a list of records, each of which is a row."""
     encoding: str = "utf-8"
     """The text encoding."""
     decimal: Literal[".", ","] | None = None
@@ -132,9 +147,13 @@ class Data(Section):
     negatives: int = Field(0, ge=0, le=100)
     """For a log of positives only: how many unclicked items to sample for each row."""
     time_format: TimeFormat = "auto"
-    """`auto`, `seconds`, `milliseconds`, `microseconds`, `nanoseconds`, or a strftime pattern."""
+    """`auto`, `day-first`, `month-first`, a unit from `seconds` to `nanoseconds`, or a pattern."""
     time_zone: str = "UTC"
     """The zone of times and dates that name none."""
+    anonymous: list[str] = NO_USER
+    """The user ids that mean logged out, in any letter case. An empty one always does."""
+    float_ids: bool | None = None
+    """Whether `1042.0` is the id `1042`. By default, data with both spellings is refused."""
     repeats: Literal["drop", "keep"] = "drop"
     """With `drop`, the rows of one impression count once."""
     page_gap: Duration | None = None
@@ -165,13 +184,8 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.columns.label is None and not self.negatives:
-            raise ValueError(
-                "name the click column in columns.label or, for a log of positives only, "
-                "set negatives (4, say)"
-            )
-        if self.positive and self.columns.label is None:
-            raise ValueError("positive needs columns.label, the column whose values it tests")
+        if self.columns.history and self.behaviors:
+            raise ValueError("columns.history has no use beside a behaviour log; remove one")
         if self.negatives and self.columns.baseline:
             raise ValueError("columns.baseline has no score for sampled negatives; remove one")
         if self.event_kinds and self.behaviors and self.columns.kind is None:
@@ -181,8 +195,3 @@ class Data(Section):
     @property
     def events_have_item(self) -> bool:
         return not self.behaviors or self.behaviors.columns.get("item", "") is not None
-
-    @property
-    def sources(self) -> dict[str, Source]:
-        names = ("impressions", "behaviors", "items", "users")
-        return {name: source for name in names if (source := getattr(self, name))}

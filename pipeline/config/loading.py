@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -51,7 +52,7 @@ def _with_absolute_paths(config: Config, folder: Path) -> Config:
     def absolute(path: str) -> str:
         return path if "://" in path else os.path.normpath(folder / os.path.expanduser(path))
 
-    paths = {f"data.{role}.path": absolute(s.path) for role, s in config.data.sources.items()}
+    paths = {key: absolute(path) for key, path in config.source_paths.items()}
     return config.changed({"workdir": absolute(config.workdir), **paths})
 
 
@@ -72,7 +73,7 @@ def _suggestion(key: str) -> str:
     parent, _, typed = key.rpartition(".")
     known = [name.rpartition(".") for name in _keys(Config)]
     pattern = ".".join("*" if part.isdigit() else part for part in parent.split("."))
-    pattern = "features.*" if parent.startswith("features.") else pattern
+    pattern = re.sub(r"^(features|objectives)\.[^.]+", r"\1.*", pattern)
     beside = {last: last for section, _, last in known if section == pattern}
     anywhere = {last: f"{section}{dot}{last}" for section, dot, last in reversed(known)}
     for names, cutoff in ((beside, 0.7), (anywhere, 0.8), (beside, 0.5)):

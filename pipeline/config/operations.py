@@ -19,7 +19,7 @@ class Gate(Section):
     slices: list[str] = []
     """Features, or other columns of the log and its tables, to report metrics by."""
     min_join_share: float = Field(0.5, ge=0, le=1)
-    """The share of impressions that must find their row in the item and the user table."""
+    """The share of rows that must find their item and user in the tables, or their impression."""
     max_volume_change: float = Field(3.0, gt=1)
     """The factor by which the impressions of the log, or of a day, may differ from before."""
     max_click_rate_change: float = Field(0.5, gt=0)

@@ -6,16 +6,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from pipeline.config.cluster import Cluster, Storage
-from pipeline.config.data import Data
+from pipeline.config.data import Data, Source
 from pipeline.config.features import MAX_FEATURES, Feature, check_feature_name
 from pipeline.config.model import Model, Training, Tuning
+from pipeline.config.objectives import Objective
 from pipeline.config.operations import Beam, Gate, Retention
 from pipeline.config.values import Section
 
 FeatureName = Annotated[str, AfterValidator(check_feature_name)]
 # Tuning happens after Transform, which these have already shaped.
 _NOT_TUNABLE = {"model.min_count", "model.paper", "training.warm_start", "training.device"}
-_NEVER_INPUTS = ("label", "request", "position", "baseline")
+_NEVER_INPUTS = ("label", "history", "request", "impression", "weight", "position", "baseline")
 
 
 class Config(Section):
@@ -28,6 +29,7 @@ class Config(Section):
     seed: int = Field(1, ge=0, lt=2**31)
     """Seeds sampling, shuffling and the initial weights."""
     data: Data
+    objectives: dict[str, Objective] = Field({}, max_length=1)
     features: dict[FeatureName, Feature] = Field({}, max_length=MAX_FEATURES)
     """The columns that the model uses, besides the ids."""
     model: Model = Model()
@@ -61,6 +63,35 @@ class Config(Section):
     def pipeline_dir(self) -> Path:
         """Artifacts, metadata, logs and reports."""
         return Path(self.workdir, "pipelines", self.name)
+
+    @property
+    def objective(self) -> Objective | None:
+        return next(iter(self.objectives.values()), None)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        roles = dict(self.data.columns)
+        roles["label"] = self.objective.column if self.objective else roles["label"]
+        return {role: column for role, column in roles.items() if column}
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """Each log and table, by name."""
+        sources = {n: getattr(self.data, n) for n in ("impressions", "behaviors", "items", "users")}
+        sources["outcomes"] = self.objective and self.objective.events
+        return {name: source for name, source in sources.items() if source}
+
+    def key_of(self, source: str) -> str:
+        """Where the config names a source."""
+        if source == "outcomes":
+            return f"objectives.{next(iter(self.objectives))}.events"
+        return f"data.{source}"
+
+    @property
+    def source_paths(self) -> dict[str, str]:
+        """By key, as `changed` takes them."""
+        return {f"{self.key_of(name)}.path": source.path for name, source in self.sources.items()}
 
     def features_of(self, owner: Literal["item", "user", "context"]) -> dict[str, Feature]:
         return {name: feature for name, feature in self.features.items() if feature.of == owner}
@@ -115,10 +146,26 @@ class Config(Section):
         return self.model_validate(tree).loaded_from(self.file)
 
     @model_validator(mode="after")
+    def _has_one_label(self) -> Self:
+        data = self.data
+        if self.objectives and data.columns.label:
+            raise ValueError("objectives takes the place of data.columns.label; remove one")
+        if any("." in name for name in self.objectives):
+            raise ValueError("objectives: a name cannot hold a dot")
+        if not (self.objectives or data.columns.label or data.negatives):
+            raise ValueError(
+                "data: name the click column in columns.label or a table of clicks in objectives. "
+                "For a log of positives only, set negatives (4, say)"
+            )
+        if data.positive and "label" not in self.roles:
+            raise ValueError("data: positive needs columns.label, the column whose values it tests")
+        return self
+
+    @model_validator(mode="after")
     def _features_fit(self) -> Self:
         for name, feature in self.features.items():
             for role in _NEVER_INPUTS:
-                column = getattr(self.data.columns, role) or ""
+                column = self.roles.get(role, "")
                 if (feature.column or name).casefold() == column.casefold():
                     raise ValueError(f"features.{name} is the {role}, which would leak; remove it")
         if not self.history_features:
@@ -128,9 +175,11 @@ class Config(Section):
             )
         if self.gate.beat_baseline and not self.data.columns.baseline:
             raise ValueError("gate.beat_baseline needs data.columns.baseline, your model's score")
-        for role, source in self.data.sources.items():
+        for role, source in self.sources.items():
             for name in source.columns.keys() - {*dict(self.data.columns), *self.features}:
-                raise ValueError(f"data.{role}.columns: {name!r} is not a role or a feature")
+                raise ValueError(
+                    f"{self.key_of(role)}.columns: {name!r} is not a role or a feature"
+                )
         return self
 
     @model_validator(mode="after")

@@ -22,8 +22,10 @@ _SCALES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def item_click_rates(catalog: pl.DataFrame) -> pl.Series:
     """On the training split, for each item of the catalogue."""
     shown, clicks = pl.col("catalog_trained"), pl.col("catalog_clicks")
-    mean = clicks.sum() / shown.sum()
-    return catalog.select(item_rate=(clicks + _SMOOTHING * mean) / (shown + _SMOOTHING)).to_series()
+    mean, is_weighted = clicks.sum() / shown.sum(), catalog["catalog_trained"].dtype.is_float()
+    # In the unit of the rows' weights, if they have any.
+    smoothing = _SMOOTHING * (shown.sum() / pl.sum("catalog_shown") if is_weighted else 1)
+    return catalog.select(item_rate=(clicks + smoothing * mean) / (shown + smoothing)).to_series()
 
 
 class BaselineCalibration(NamedTuple):
@@ -36,17 +38,24 @@ class BaselineCalibration(NamedTuple):
     shift: float = 0.0
 
     @classmethod
-    def fitted(cls, score: np.ndarray, label: np.ndarray) -> "BaselineCalibration":
+    def fitted(
+        cls, score: np.ndarray, label: np.ndarray, weights: np.ndarray | None = None
+    ) -> "BaselineCalibration":
         """Platt scaling, on whichever scale suits these validation impressions best."""
         present = score[np.isfinite(score)].astype(np.float64)
         scales = ["plain", "long-tailed"]
         if present.min(initial=0) >= 0:
             scales.append("probability" if present.max(initial=0) <= 1 else "positive")
-        return min(cls._fitted_on(scale, present, score, label) for scale in scales)[1]
+        return min(cls._fitted_on(scale, present, score, label, weights) for scale in scales)[1]
 
     @classmethod
     def _fitted_on(
-        cls, scale: str, present: np.ndarray, score: np.ndarray, label: np.ndarray
+        cls,
+        scale: str,
+        present: np.ndarray,
+        score: np.ndarray,
+        label: np.ndarray,
+        weights: np.ndarray | None,
     ) -> tuple[float, "BaselineCalibration"]:
         values = _SCALES[scale](present) if len(present) else np.zeros(1)
         start = cls(scale, float(values.mean()), float(values.std()) or 1.0)
@@ -54,7 +63,7 @@ class BaselineCalibration(NamedTuple):
 
         def loss(line: np.ndarray) -> float:
             logits = line[0] * standard + line[1]
-            return (np.logaddexp(0, logits) - label * logits).mean()
+            return np.average(np.logaddexp(0, logits) - label * logits, weights=weights)
 
         best = minimize(loss, np.zeros(2))
         return best.fun, start._replace(slope=best.x[0], shift=best.x[1])

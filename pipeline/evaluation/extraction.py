@@ -127,7 +127,7 @@ def _extracts(packed: bytes, contest: Contest, groups: slicing.Groups) -> Iterat
         parts.append((UNSEEN, unseen.with_columns(pl.col(_LEVELLED).alias(CANDIDATE))))
     for key, rows in parts:
         if len(rows):
-            shared = rows.select(pl.col("^(user|request|label|position)$"))
+            shared = rows.select(pl.col("^(user|request|label|position|weight)$"))
             sums = {
                 name: Sums.of(
                     shared.with_columns(rows[name].struct.unnest()), rows["by_request"][0]

@@ -63,6 +63,13 @@ def looked_ahead(
     }
 
 
+def weights_of(impressions: pl.DataFrame) -> np.ndarray:
+    """How many impressions each stands for."""
+    if "weight" in impressions:
+        return impressions["weight"].to_numpy().astype(np.float64)
+    return np.ones(len(impressions))
+
+
 class UserSums:
     """One model's sums, with a row for each user. A group of users' tables can be stacked."""
 
@@ -78,11 +85,13 @@ class UserSums:
         user, label, score = _numbered(scored, "user"), scored["label"], scored["score"]
         rows = _Rows(user, label.to_numpy().astype(np.float64), score.to_numpy().astype(np.float64))
         chance = np.clip(rows.score, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+        weights = weights_of(scored)
         sums = {
             "impressions": np.bincount(user),
-            "clicks": np.bincount(user, rows.label),
-            "score": np.bincount(user, rows.score),
-            "loss": np.bincount(user, -np.log(np.where(rows.label, chance, 1 - chance))),
+            "weight": np.bincount(user, weights),
+            "clicks": np.bincount(user, weights * rows.label),
+            "score": np.bincount(user, weights * rows.score),
+            "loss": np.bincount(user, weights * -np.log(np.where(rows.label, chance, 1 - chance))),
         }
         sums["right"], sums["pairs"] = _ordered_pairs(rows, user)
         if by_request:
@@ -105,7 +114,7 @@ class UserSums:
 
     @property
     def logloss(self) -> Estimate:
-        return Estimate.ratio(self["loss"], self["impressions"])
+        return Estimate.ratio(self["loss"], self["weight"])
 
     @property
     def calibration(self) -> Estimate:

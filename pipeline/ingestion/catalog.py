@@ -16,6 +16,7 @@ from pipeline.records import MAX_TIME, TRAIN, Clock
 
 _PAGE_BYTES = 2**21  # Transform hands Beam each page's distinct values, so few pages are quick
 _MAX_VARYING_SHARE = 0.05
+_TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|gesamt|summe|合计|总计):?$"
 
 
 def missing_value(feature: Feature) -> pl.Expr:
@@ -24,6 +25,15 @@ def missing_value(feature: Feature) -> pl.Expr:
 
 def is_missing(name: str, feature: Feature) -> pl.Expr:
     return pl.col(column_of(name)) == missing_value(feature)  # in Polars, NaN equals NaN
+
+
+def without_totals(items: pl.DataFrame, logged: "LoggedItems") -> pl.DataFrame:
+    """A spreadsheet's row of totals is no item, unless the logs have one of that name."""
+    suspects = items.filter(pl.col("item").str.contains(_TOTALS))
+    if suspects.is_empty():
+        return items
+    totals = suspects.join(load(logged.first_shown + logged.first_events), on="item", how="anti")
+    return items.join(totals, on="item", how="anti")
 
 
 def last_rows(table: pl.DataFrame, key: str) -> pl.DataFrame:
@@ -151,7 +161,8 @@ def pages(
     The commonest items come first.
     """
     columns = {f"catalog_{name}": name for name in ("item", "users", "shown")}
-    columns |= {"catalog_trained": TRAIN, "catalog_clicks": f"{TRAIN}_clicks"}
+    rates = ("weight", "clicks_weight") if "weight" in catalog else (TRAIN, f"{TRAIN}_clicks")
+    columns |= dict(zip(("catalog_trained", "catalog_clicks"), rates, strict=True))
     columns |= {f"catalog/{name}": column_of(name) for name in config.features_of("item")}
     catalog = catalog.sort("users", descending=True, maintain_order=True).select(**columns)
     items = max(1, len(catalog) * _PAGE_BYTES // int(catalog.estimated_size()))

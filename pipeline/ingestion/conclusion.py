@@ -13,6 +13,7 @@ from pipeline.ingestion.catalog import is_missing, pages
 from pipeline.ingestion.counts import summed
 from pipeline.ingestion.days import summarise_days
 from pipeline.ingestion.flat_sample import first_of_each_period, flat_records
+from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.leaks.audit import find_leaks, first_sampled
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import FILE
@@ -31,12 +32,13 @@ def conclude(
     stages: Stages,
     whole: WholeLog | list[str],
     read: ReadCounts,
+    labelled: LabelCounts,
     tidied: TidyCounts,
     settled: SettleCounts,
     written: BlockCounts,
 ) -> Summary:
     plan, output, config = stages.plan, stages.output, stages.plan.config
-    with_ledgers = [read, tidied, settled, written, whole]
+    with_ledgers = [read, labelled, tidied, settled, written, whole]
     ledger = summed(Ledger, (each.ledger for each in with_ledgers if hasattr(each, "ledger")))
     bad_rows, listing = (
         ledger.first_bad_rows(),
@@ -45,7 +47,7 @@ def conclude(
     write_set_aside(listing, bad_rows, plan.files)
     if isinstance(whole, list) and whole:
         raise DataError(min(whole))
-    for source in config.data.sources:
+    for source in config.sources:
         _refuse_many_bad_rows(ledger, bad_rows, source, plan, listing)
     if isinstance(whole, list) or not written.logged.impressions:
         reasons = ", ".join(f"{why} ({n:,})" for why, n in ledger.reasons("impressions").items())
@@ -71,9 +73,9 @@ def conclude(
         events=written.sessions.events,
         clock_step=whole.clock.step,
         clock_phase=whole.clock.phase,
-        sources={name: _source_summary(name, ledger, plan) for name in config.data.sources},
+        sources={name: _source_summary(name, ledger, plan) for name in config.sources},
         splits={n: _split_summary(n, written.splits[n], catalog, config) for n in BLOCK_SPLITS},
-        join_shares={n: joined[n] / logged.impressions for n in joined if n in config.data.sources},
+        join_shares={n: joined[n] / logged.impressions for n in joined if n in config.sources},
         session_lengths=dict(sorted(written.sessions.lengths.items())),
         event_gaps=dict(sorted(written.sessions.gaps.items())),
         notes=list(_notes(len(bad_rows), catalog, whole, plan)),
@@ -85,6 +87,8 @@ def conclude(
         in_pages=settled.pages.in_pages,
         same_moment="by request" if whole.by_request else "looking ahead",
         features_from_events=plan.features_from_events,
+        outcomes_by_id=plan.joins_by_id,
+        outcome_delays=dict(sorted(labelled.delays.items())),
         leaks=list(find_leaks(sample, catalog, whole.boundaries, plan)),
     )
 
@@ -95,6 +99,10 @@ def _with_counts(catalog: pl.DataFrame, written: BlockCounts) -> pl.DataFrame:
         column = counts.filter(name=name).select(pl.col("count").alias(name), item="key")
         catalog = catalog.join(column, on="item", how="left", maintain_order="left")
         catalog = catalog.with_columns(pl.col(name).fill_null(0))
+    if written.weights:
+        weights = load_sums(written.weights, "item").cast({pl.Float64: pl.Float32})
+        catalog = catalog.join(weights, on="item", how="left", maintain_order="left")
+        catalog = catalog.with_columns(pl.col("weight", "clicks_weight").fill_null(0))
     return catalog
 
 
@@ -130,7 +138,8 @@ def _refuse_many_bad_rows(
         for file, row, _, value in rows.head(1).iter_rows()
     )
     raise DataError(
-        f"data.{source}: {count:,} of {read:,} rows are bad ({count / read:.2%}), more than "
+        f"{plan.config.key_of(source)}: {count:,} of {read:,} rows are bad "
+        f"({count / read:.2%}), more than "
         f"data.max_bad_share ({limit:g}) allows. The commonest reason is {reason!r} "
         f"({bad[reason]:,}){example}.{advice(reason)} The bad rows are listed in {listing}."
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pipeline.config import Config
 from pipeline.errors import DataError
-from pipeline.ingestion.reading.files import list_files, open_bytes
+from pipeline.ingestion.reading.files import folder_columns, list_files, open_bytes
 
 
 class InputFiles(BaseModel):
@@ -29,8 +29,9 @@ class InputFiles(BaseModel):
         """Depends on what the files hold, not on where they are or when they were written."""
         digest = hashlib.sha256()
         for name, checksums in self.checksums.items():
-            for checksum in checksums.values():
-                digest.update(f"{name} {checksum}\n".encode())
+            for path, checksum in checksums.items():
+                in_folders = folder_columns(path) or ""
+                digest.update(f"{name} {checksum}{in_folders}\n".encode())
         return digest.hexdigest()
 
     def verify(self) -> None:
@@ -45,8 +46,7 @@ class InputFiles(BaseModel):
 
 def list_sources(config: Config) -> dict[str, dict[str, int]]:
     """The size of each file, by source and path."""
-    sources = config.data.sources
-    return {name: list_files(source.path, f"data.{name}") for name, source in sources.items()}
+    return {name: list_files(s.path, config.key_of(name)) for name, s in config.sources.items()}
 
 
 def _checksum(path: str) -> str:

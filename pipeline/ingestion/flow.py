@@ -11,6 +11,7 @@ from pipeline.errors import DataError
 from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.conclusion import conclude
 from pipeline.ingestion.counts import add, summed
+from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
 from pipeline.ingestion.scratch import Scratch
@@ -43,7 +44,7 @@ def ingest(
 
 
 def _wire(pipeline: beam.Pipeline, stages: Stages) -> None:
-    files = pipeline | "Files" >> beam.Create(stages.plan.files)
+    files = pipeline | "Files" >> beam.Create(stages.plan.groups)
     impulse = pipeline | "Once" >> beam.Impulse()
 
     def once(stage: Callable[..., Any], *arguments: Any) -> AsSingleton:
@@ -51,15 +52,23 @@ def _wire(pipeline: beam.Pipeline, stages: Stages) -> None:
 
     pieces, read = _counting(files, ReadCounts, stages.read)
     extent = once(stages.find_extent, read)
-    by_user = beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
-    rows, tidied = _counting(pieces | "ByUser" >> by_user, TidyCounts, stages.tidy, extent)
+    labelled = LabelCounts()
+    if "outcomes" in stages.plan.config.sources:
+        pieces, labelled = _counting(
+            pieces | "ByKey" >> _grouped(), LabelCounts, stages.label, extent
+        )
+    rows, tidied = _counting(pieces | "ByUser" >> _grouped(), TidyCounts, stages.tidy, extent)
     habits = once(stages.learn_habits, tidied)
     partitions, settled = _counting(rows, SettleCounts, stages.settle, habits, extent)
     ranges = once(stages.find_ranges, settled, extent)
     times = _summed(partitions | "count_times" >> beam.Map(_call, stages.count_times, ranges), list)
     whole = once(stages.take_whole_log, times, read, settled, habits, extent)
     written = _summed(partitions | "write" >> beam.Map(_call, stages.write, whole), BlockCounts)
-    once(_finish, stages, whole, read, tidied, settled, written)
+    once(_finish, stages, whole, read, labelled, tidied, settled, written)
+
+
+def _grouped() -> beam.PTransform:
+    return beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
 
 
 def _counting(

@@ -15,8 +15,8 @@ from pipeline.ingestion.set_aside import EXCLUDED, FAR_TIME, HELD_BACK, REPEAT, 
 from pipeline.ingestion.splits import excluded_periods
 
 
-def scatter(rows: pl.DataFrame, partitions: int) -> Iterator[tuple[int, bytes]]:
-    numbered = rows.with_columns(partition=pl.col("user").hash(0) % partitions)
+def scatter(rows: pl.DataFrame, partitions: int, key: str = "user") -> Iterator[tuple[int, bytes]]:
+    numbered = rows.with_columns(partition=pl.col(key).hash(0) % partitions)
     parts = numbered.partition_by("partition", as_dict=True, include_key=False)
     for (number,), part in parts.items():
         yield number, pack(part)
@@ -47,7 +47,8 @@ def usable_rows(
         rows = rows.filter(~refused)
     rows = in_order(rows)
     if data.repeats == "drop":
-        keys = ["user", "time", "item", "label"] if source == "impressions" else rows.columns
+        of_impression = ["user", "time", "item", "label", *(["history"] * ("history" in rows))]
+        keys = of_impression if source == "impressions" else rows.columns
         kept = rows.filter(changes(keys))
         ledger.set_aside(source, REPEAT, len(rows) - len(kept))
         return kept
@@ -56,7 +57,7 @@ def usable_rows(
 
 def in_order(rows: pl.DataFrame) -> pl.DataFrame:
     """Sorts by every column, so that the order of the input leaves no trace."""
-    first = [name for name in ("user", "time", "shown", "item", "label") if name in rows.columns]
+    first = [n for n in ("user", "time", "shown", "item", "label", "history") if n in rows.columns]
     return rows.sort(*first, *sorted(set(rows.columns) - set(first)))
 
 

@@ -11,19 +11,18 @@ from pipeline.errors import ConfigError, DataError
 from pipeline.ingestion.fingerprint import list_sources
 from pipeline.ingestion.reading.files import packaging
 from pipeline.ingestion.reading.formats import find_layout, read_head
+from pipeline.ingestion.reading.groups import group_files, with_decimal_mark
 from pipeline.ingestion.reading.layout import Layout, missing_column, plain
-from pipeline.ingestion.reading.numbers import decimal_mark
 from pipeline.ingestion.reading.rows import (
     InputFile,
     column_of,
-    number_columns,
     type_rows,
 )
 from pipeline.ingestion.reading.times import TimeFormat, settle_format
 from pipeline.ingestion.set_aside import advice
 
 LOGS = ("impressions", "behaviors")
-_OPTIONAL_ROLES = ("request", "position", "baseline")
+_INSPECTED_FILES = 40
 _PARTITION_BYTES = 2**24
 _PACKED_RATIO = 4  # about how much smaller a compressed file is
 _SAMPLE_ROWS = 2000  # times taken from each file
@@ -36,6 +35,7 @@ class ReadingPlan:
 
     config: Config
     files: list[InputFile]
+    groups: list[list[InputFile]]  # the same, as workers take them
     partitions: int
     notes: list[str]
     refused_days: dict[date, int]  # with their digests
@@ -45,6 +45,11 @@ class ReadingPlan:
             name for file in self.files if file.source == source for name in file.layout.columns
         }
         return [name for name in self.config.features if column_of(name) in read]
+
+    @property
+    def joins_by_id(self) -> bool:
+        outcomes = (file for file in self.files if file.source == "outcomes")
+        return any("impression" in file.layout.columns for file in outcomes)
 
     @property
     def features_from_events(self) -> list[str]:
@@ -66,19 +71,21 @@ def make_plan(
     listed = listed or list_sources(config)
     layouts: dict[str, list[Layout]] = {}
     notes, log_bytes = [], 0
-    for name, source in config.data.sources.items():
+    for name, source in config.sources.items():
         sizes = listed[name]
         wanted = [_role_spelling(config, name, role) for role in _roles(config, name)]
-        found = {path: find_layout(path, source, f"data.{name}", wanted) for path in sizes}
+        found, last = {}, None
+        for path in sizes:
+            found[path] = last = find_layout(path, source, config.key_of(name), wanted, last)
         layouts[name] = [layout for layout in found.values() if layout]
         if not layouts[name]:
-            raise DataError(f"data.{name}: {next(iter(sizes))} is empty. Export it again.")
+            raise DataError(
+                f"{config.key_of(name)}: {next(iter(sizes))} is empty. Export it again."
+            )
         notes += [f"{path} is empty." for path, layout in found.items() if not layout]
         if name in LOGS:
             log_bytes += sum(n * (_PACKED_RATIO if packaging(p) else 1) for p, n in sizes.items())
-        for role in _roles(config, name):
-            for layout in layouts[name]:
-                _locate_role(config, name, role, layout)
+        layouts[name] = _with_roles(config, name, layouts[name])
     features = _place_features(config, layouts)
     slices = _place_slices(config, layouts)
     files: list[InputFile] = []
@@ -86,16 +93,17 @@ def make_plan(
         located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
         located = [_with_slices(slices[name], each) for each in located]
         files += _inspect(config, name, located, len(files))
-    return ReadingPlan(
-        config, files, math.ceil(log_bytes / _PARTITION_BYTES), notes, refused_days or {}
-    )
+    groups = group_files(files, [listed[file.source][file.layout.path] for file in files])
+    partitions = math.ceil(log_bytes / _PARTITION_BYTES)
+    return ReadingPlan(config, files, groups, partitions, notes, refused_days or {})
 
 
 def _roles(config: Config, source: str) -> list[str]:
     data = config.data
     return {
         "impressions": ["user", "item", "time"]
-        + [role for role in ("label", *_OPTIONAL_ROLES) if getattr(data.columns, role)],
+        + [role for role in config.roles if role not in ("user", "item", "time", "kind")],
+        "outcomes": ["user", "item", "time", "impression"][: 3 + ("impression" in config.roles)],
         "behaviors": ["user", "time"]
         + ["item"] * data.events_have_item
         + ["kind"] * data.event_kinds,
@@ -104,13 +112,37 @@ def _roles(config: Config, source: str) -> list[str]:
     }[source]
 
 
+def _with_roles(config: Config, source: str, layouts: list[Layout]) -> list[Layout]:
+    """Some roles are read where the first file has them."""
+
+    def present(*roles: str) -> list[str]:
+        given = (role for role in roles if role in config.roles)
+        declined = {role for role, name in config.sources[source].columns.items() if name is None}
+        spellings = {r: _role_spelling(config, source, r) for r in given if r not in declined}
+        return [role for role, spelling in spellings.items() if layouts[0].find(spelling)]
+
+    roles = _roles(config, source)
+    if source == "outcomes":
+        by_id = present("impression")
+        roles = by_id + present("time") if by_id else roles[:3]
+    if source in ("behaviors", "outcomes") and "user" in roles:
+        roles += present("visitor")
+    located = [
+        {role: _locate_role(config, source, role, each) for role in roles} for each in layouts
+    ]
+    for layout, columns in zip(layouts, located, strict=True):
+        if len(set(columns.values())) < len(columns):
+            raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
+    return [replace(each, columns=c) for each, c in zip(layouts, located, strict=True)]
+
+
 def _role_spelling(config: Config, source: str, role: str) -> str:
-    return config.data.sources[source].columns.get(role) or getattr(config.data.columns, role)
+    return config.sources[source].columns.get(role) or config.roles[role]
 
 
 def _spelling(config: Config, source: str, name: str) -> str:
     """What a source calls a feature."""
-    return config.data.sources[source].columns.get(name) or config.features[name].column or name
+    return config.sources[source].columns.get(name) or config.features[name].column or name
 
 
 def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
@@ -118,7 +150,7 @@ def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
     if found := layout.find(wanted):
         return found
     own = source != "impressions" or role in config.data.impressions.columns
-    raise missing_column(wanted, f"data.{source + '.' if own else ''}columns.{role}", [layout])
+    raise missing_column(wanted, f"{layout.key if own else 'data'}.columns.{role}", [layout])
 
 
 def _locate_feature(config: Config, source: str, name: str, layout: Layout) -> str:
@@ -134,7 +166,7 @@ def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[st
     """The features that each source gives: a table's if it has the column, else the logs'."""
 
     def holds(source: str, name: str) -> bool:
-        declined = config.data.sources[source].columns.get(name, "") is None
+        declined = config.sources[source].columns.get(name, "") is None
         wanted = _spelling(config, source, name)
         return not declined and any(layout.find(wanted) for layout in layouts[source])
 
@@ -160,7 +192,7 @@ def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[st
 
 def _place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
     placed: dict[str, list[str]] = {source: [] for source in layouts}
-    sources = [source for source in layouts if source != "behaviors"]
+    sources = [source for source in layouts if source not in ("behaviors", "outcomes")]
     for name in config.slice_columns:
         holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
         if not holders:
@@ -181,34 +213,41 @@ def _with_slices(names: list[str], layout: Layout) -> Layout:
 
 
 def _with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
-    columns = {role: _locate_role(config, source, role, layout) for role in _roles(config, source)}
-    if len(set(columns.values())) < len(columns):
-        raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
-    columns |= {column_of(n): _locate_feature(config, source, n, layout) for n in features}
+    columns = {column_of(n): _locate_feature(config, source, n, layout) for n in features}
     separators = {column_of(n): s for n in features if (s := config.features[n].separator)}
-    return replace(layout, columns=columns, list_separators=separators)
+    return replace(layout, columns=layout.columns | columns, list_separators=separators)
 
 
 def _inspect(config: Config, name: str, layouts: list[Layout], first: int) -> list[InputFile]:
-    source = config.data.sources[name]
-    heads = [read_head(layout).head(_SAMPLE_ROWS) for layout in layouts]
+    """Of many files, it reads the heads of a few, unless those leave a doubt."""
+    files = [
+        InputFile(name, number, layout, TimeFormat(), config.sources[name].decimal)
+        for number, layout in enumerate(layouts, first)
+    ]
+    try:
+        times = _time_format(config, name, files[:: math.ceil(len(files) / _INSPECTED_FILES)])
+    except DataError:
+        times = _time_format(config, name, files)
+    return [replace(file, times=times) for file in files]
+
+
+def _time_format(config: Config, name: str, files: list[InputFile]) -> TimeFormat:
+    """Also refuses a file of which nothing can be read."""
+    source, key = config.sources[name], config.key_of(name)
+    heads = [read_head(file.layout).head(_SAMPLE_ROWS) for file in files]
     if not any(map(len, heads)):
-        raise DataError(f"data.{name}: {layouts[0].path} has a header but no rows.")
+        raise DataError(f"{key}: {files[0].layout.path} has a header but no rows.")
     times = TimeFormat(source.time_format or config.data.time_format, config.data.time_zone)
     if texts := [head["time"] for head in heads if head.schema.get("time") == pl.String]:
-        setting = f"data.{name}.time_format" if source.time_format else "data.time_format"
+        setting = f"{key if source.time_format else 'data'}.time_format"
         times = settle_format(pl.concat(texts), times, source.path, setting)
-    files = []
-    for number, (layout, head) in enumerate(zip(layouts, heads, strict=True), first):
-        numbers = [head[column] for column in number_columns(config) if column in head.columns]
-        decimal = source.decimal or (decimal_mark(pl.concat(numbers)) if numbers else None)
-        files.append(InputFile(name, number, layout, times, decimal))
-        _, bad = type_rows(head, files[-1], config)
+    for file, head in zip(files, heads, strict=True):
+        _, bad = type_rows(head, with_decimal_mark(replace(file, times=times), config), config)
         unreadable = bad.filter(pl.col("value") != "")
         if len(unreadable) == len(head) >= _HOPELESS_ROWS:
             _, row, reason, value = unreadable.row(0)
             raise DataError(
-                f"{layout.path}: none of its first {len(head):,} rows can be read. "
+                f"{file.layout.path}: none of its first {len(head):,} rows can be read. "
                 f"Row {row}: {reason}, {value!r}.{advice(reason)}"
             )
-    return files
+    return times

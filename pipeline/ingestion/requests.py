@@ -1,7 +1,7 @@
 """From a log's rows to impressions, each with the request that it was ranked in.
 
 An impression has three times: `time`, when its request was made; `shown`, the stamp of its own
-row; and `clicked`, the stamp of the first row that reports its click.
+row; and `clicked`, when it became an event, by the first row that reports its click.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def as_requested(
     rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger
 ) -> tuple[pl.DataFrame, PageCounts]:
     """Both are in order of user and time. `request` becomes a number, counted for each user."""
-    rows = rows.with_columns(shown="time", clicked=pl.when(pl.col("label") == 1).then("time"))
+    rows = _with_click_times(rows.with_columns(shown="time"))
     named = data.columns.request is not None
     if named:
         rows = _with_named_requests(rows)
@@ -50,6 +50,14 @@ def as_requested(
     pages = sizes.filter(sizes > 1)
     counts = PageCounts(len(rows), len(pages), int(pages.sum()))
     return rows.with_columns(request=number - first), counts
+
+
+def _with_click_times(rows: pl.DataFrame) -> pl.DataFrame:
+    """A table of outcomes has given its own. A row marked for histories is an event too."""
+    times = [pl.col("clicked") if "clicked" in rows else pl.when(pl.col("label") == 1).then("time")]
+    if "history" in rows:
+        times.append(pl.when(pl.col("history") == 1).then("time"))
+    return rows.with_columns(clicked=pl.min_horizontal(times)).drop("history", strict=False)
 
 
 def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:

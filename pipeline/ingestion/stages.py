@@ -1,6 +1,7 @@
 """The stages of ingestion as plain functions, in their order. `flow` wires them with Beam.
 
     read     each file            -> pieces, by user       ReadCounts   -> Extent
+    label    if outcomes are a table, and then by user     LabelCounts
     tidy     each partition       -> usable rows           TidyCounts   -> Habits
     settle   each partition       -> impressions           SettleCounts -> WholeLog
     write    each partition       -> blocks                BlockCounts  -> Summary
@@ -16,25 +17,42 @@ from typing import NamedTuple
 
 import polars as pl
 
+from pipeline.config.values import MILLISECOND
 from pipeline.errors import DataError
 from pipeline.frames import pack, unpack
 from pipeline.ingestion import splits, timing
 from pipeline.ingestion.blocks.building import BlockCounts, Output, WholeLog, build_partition
-from pipeline.ingestion.catalog import LoggedItems, build_catalog, last_rows, varying_features
+from pipeline.ingestion.catalog import (
+    LoggedItems,
+    build_catalog,
+    last_rows,
+    varying_features,
+    without_totals,
+)
 from pipeline.ingestion.counts import count_values, extremes, histogram
 from pipeline.ingestion.days import day_digests, unchanged_days, without_days
 from pipeline.ingestion.habits import GapCounts, find_habits
+from pipeline.ingestion.ids import (
+    STRANGER,
+    Spellings,
+    find_spellings,
+    mixed_spellings,
+    with_strangers_named,
+)
+from pipeline.ingestion.labelling import Join, LabelCounts, labelled
 from pipeline.ingestion.partitions import scatter, usable_rows
 from pipeline.ingestion.probe import LOGS, ReadingPlan
-from pipeline.ingestion.reading.formats import CHUNK_SIZE, read_chunks
-from pipeline.ingestion.reading.rows import InputFile, type_rows
+from pipeline.ingestion.reading.formats import CHUNK_SIZE
+from pipeline.ingestion.reading.groups import typed_chunks
+from pipeline.ingestion.reading.rows import InputFile
 from pipeline.ingestion.requests import PageCounts, as_requested
 from pipeline.ingestion.scratch import Scratch, Stored, counted, load, load_sums
-from pipeline.ingestion.set_aside import REPEAT, REPEATED_KEY, Ledger
+from pipeline.ingestion.set_aside import NO_USER, REPEAT, REPEATED_KEY, TOTALS, Ledger
 from pipeline.ingestion.summary import Habits
 from pipeline.records import Clock
 
 Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
+Pieces = tuple[int, Iterable[tuple[str, bytes]]]
 
 
 class Partition(NamedTuple):
@@ -50,6 +68,8 @@ class ReadCounts:
     shapes: dict[str, list[bytes]] = field(default_factory=dict)  # each log, with no rows
     days: dict[str, Counter[int]] = field(default_factory=dict)  # by log
     times_of_day: dict[str, Counter[int]] = field(default_factory=dict)
+    times: dict[str, list[int]] = field(default_factory=dict)  # each chunk's first and last
+    spellings: Spellings = field(default_factory=dict)
     hours: Counter[int] = field(default_factory=Counter)  # of the impressions
     digests: Counter[date] = field(default_factory=Counter)
 
@@ -62,6 +82,7 @@ class Extent:
     held_back: list[date]  # refused days that have not changed since
     clock: Clock
     shapes: dict[str, bytes]  # for partitions that get no rows of a log
+    join: Join | None
 
 
 @dataclass
@@ -85,58 +106,95 @@ class Stages:
     output: Output
     scratch: Scratch
 
-    def read(self, file: InputFile, size: int = CHUNK_SIZE) -> Iterator[Piece | ReadCounts]:
+    def read(self, files: list[InputFile], size: int = CHUNK_SIZE) -> Iterator[Piece | ReadCounts]:
+        config, source = self.plan.config, files[0].source
         try:
-            for chunk in read_chunks(file.layout, size):
-                rows, bad = type_rows(chunk, file, self.plan.config)
-                counts = self._read_counts(rows, file.source)
-                counts.ledger.read[file.source] += len(chunk)
-                counts.ledger.set_aside_bad(file.source, bad, self.scratch)
+            for rows, bad in typed_chunks(files, config, size):
+                counts = self._read_counts(rows, source)
+                counts.ledger.read[source] += len(rows) + len(bad)
+                counts.ledger.set_aside_bad(source, bad, self.scratch)
+                if source not in counts.tables:
+                    rows = self._with_users(rows, source, counts.ledger)
+                    counts.shapes[source] = [pack(rows.clear())]
+                    key = (
+                        "impression" if self.plan.joins_by_id and source != "behaviors" else "user"
+                    )
+                    for number, data in scatter(rows, self.plan.partitions, key):
+                        yield number, (source, data)
                 yield counts
-                if file.source in LOGS:
-                    for number, data in scatter(rows, self.plan.partitions):
-                        yield number, (file.source, data)
         except DataError as error:
             yield ReadCounts(problems=[str(error)])
 
     def _read_counts(self, rows: pl.DataFrame, source: str) -> ReadCounts:
         data = self.plan.config.data
-        if source not in LOGS:
-            return ReadCounts(tables={source: self.scratch.store(rows)})
-        counts = ReadCounts(shapes={source: [pack(rows.clear())]})
-        counts.days[source] = count_values(rows["time"] // timing.DAY)
-        if source == "impressions":
-            counts.hours = count_values(rows["time"] // timing.HOUR)
-            counts.digests = day_digests(rows, data.time_zone)
-        if data.behaviors:
-            counts.times_of_day[source] = count_values(timing.times_of_day(rows["time"]))
+        counts = ReadCounts(spellings=find_spellings(rows) if data.float_ids is None else {})
+        if source in ("items", "users"):
+            counts.tables[source] = self.scratch.store(rows)
+        elif "time" in rows:
+            counts.times[source] = extremes(rows["time"])
+            counts.days[source] = count_values(rows["time"] // timing.DAY)
+            if source == "impressions":
+                counts.hours = count_values(rows["time"] // timing.HOUR)
+            if source != "behaviors":
+                counts.digests = day_digests(rows, data.time_zone)
+            if data.behaviors or source == "outcomes":
+                counts.times_of_day[source] = count_values(timing.times_of_day(rows["time"]))
         return counts
+
+    def _with_users(self, rows: pl.DataFrame, source: str, ledger: Ledger) -> pl.DataFrame:
+        rows = with_strangers_named(rows, self.plan.config.data)
+        if "outcomes" not in self.plan.config.sources or self.plan.joins_by_id:
+            return rows
+        joinable = rows.filter(~pl.col("user").str.starts_with(STRANGER))
+        ledger.set_aside(source, NO_USER, len(rows) - len(joinable))
+        return joinable
+
+    def _problems(self, read: ReadCounts) -> list[str]:
+        return read.problems or list(mixed_spellings(read.spellings, self.plan.files))
 
     def find_extent(self, read: ReadCounts) -> Extent | None:
         """None stops the later stages."""
-        if read.problems:
+        if self._problems(read):
             return None
-        clocks = [timing.precision(histogram(read.times_of_day.get(n, Counter()))) for n in LOGS]
+        clocks = {
+            name: timing.precision(histogram(read.times_of_day.get(name, Counter())))
+            for name in (*LOGS, "outcomes")
+        }
         spans = {name: timing.usual_span(histogram(days)) for name, days in read.days.items()}
         spans["impressions"] = timing.without_stragglers(
             spans["impressions"], histogram(read.hours)
         )
+        join = None
+        if (objective := self.plan.config.objective) and objective.events:
+            window = objective.window // MILLISECOND
+            covered = timing.covered_by_outcomes(read.times, spans, window)
+            join = Join(self.plan.joins_by_id, window, clocks["outcomes"].step, covered)
         return Extent(
-            spans=spans,
+            spans={name: spans[name] for name in LOGS if name in spans},
             held_back=unchanged_days(self.plan.refused_days, read.digests),
-            clock=timing.shared_clock(*clocks),
+            clock=timing.shared_clock(*(clocks[name] for name in LOGS)),
             shapes={name: shapes[0] for name, shapes in read.shapes.items()},
+            join=join,
         )
 
-    def tidy(
-        self, grouped: tuple[int, Iterable[tuple[str, bytes]]], extent: Extent | None
-    ) -> Iterator[Partition | TidyCounts]:
+    def label(self, grouped: Pieces, extent: Extent | None) -> Iterator[Piece | LabelCounts]:
+        if not (extent and extent.join):
+            return
+        number, pieces = grouped[0], list(grouped[1])
+        yield from ((number, piece) for piece in pieces if piece[0] == "behaviors")
+        shown, outcomes = (_joined(pieces, each, extent) for each in ("impressions", "outcomes"))
+        impressions, counts = labelled(shown, outcomes, extent.join)
+        yield counts
+        for number, data in scatter(impressions, self.plan.partitions):
+            yield number, ("impressions", data)
+
+    def tidy(self, grouped: Pieces, extent: Extent | None) -> Iterator[Partition | TidyCounts]:
         if extent is None:
             return
-        number, pieces = grouped[0], [*extent.shapes.items(), *grouped[1]]
+        number, pieces = grouped[0], list(grouped[1])
         counts, logs = TidyCounts(), {}
         for source, span in extent.spans.items():
-            rows = pl.concat(unpack(data) for name, data in pieces if name == source)
+            rows = _joined(pieces, source, extent)
             rows = usable_rows(
                 rows,
                 source,
@@ -189,12 +247,15 @@ class Stages:
         """Or else the problems, if any are known, for which the data will be refused."""
         config, ledger = self.plan.config, Ledger()
         if not settled.times:
-            return read.problems
+            return self._problems(read)
         if problems := list(varying_features(settled.items, config)):
             return problems
         tables = {}
         for source, stored in read.tables.items():
             rows = load(stored)
+            if source == "items":
+                read_rows, rows = len(rows), without_totals(rows, settled.items)
+                ledger.set_aside(source, TOTALS, read_rows - len(rows))
             tables[source] = last_rows(rows, key=source.removesuffix("s"))
             ledger.set_aside(source, REPEATED_KEY, len(rows) - len(tables[source]))
         data, last = without_days(config.data, extent.held_back), max(settled.times)
@@ -219,3 +280,8 @@ class Stages:
         logs = {source: load(stored) for source, stored in partition.logs.items()}
         config, number = self.plan.config, partition.number
         return build_partition(number, logs, whole, config, self.output, self.scratch)
+
+
+def _joined(pieces: list[tuple[str, bytes]], source: str, extent: Extent) -> pl.DataFrame:
+    parts = [data for name, data in pieces if name == source]
+    return pl.concat(map(unpack, parts or [extent.shapes[source]]))

@@ -78,7 +78,7 @@ class Summary(BaseModel):
     events: int
     clock_step: int
     clock_phase: int
-    sources: dict[str, SourceSummary]  # impressions, behaviors, items, users
+    sources: dict[str, SourceSummary]  # impressions, behaviors, items, users, outcomes
     splits: dict[str, SplitSummary]  # train, validation, test
     join_shares: dict[str, float]  # impressions that find their row, by table (items, users)
     session_lengths: dict[int, int]  # sessions by their number of events, the last bin open
@@ -91,6 +91,8 @@ class Summary(BaseModel):
     same_moment: Literal["by request", "looking ahead"] | None = None
     features_from_events: list[str] = []
     leaks: list[Leak] = []
+    outcomes_by_id: bool = False
+    outcome_delays: dict[int, int] = {}  # by the next power of two of the seconds
     time_zone: str = "UTC"
     days: dict[date, DaySummary] = {}
     held_back: list[date] = []  # days that the data gate refused in earlier runs

@@ -50,6 +50,20 @@ def without_stragglers(span: tuple[int, int], hours: pl.DataFrame) -> tuple[int,
     return span
 
 
+def covered_by_outcomes(
+    times: dict[str, list[int]], spans: dict[str, tuple[int, int]], window: int
+) -> tuple[int, int]:
+    """The first and the last time of an impression whose outcomes must all be in.
+
+    Either table may have been exported first, so the earlier of their ends counts.
+    """
+    logs = [name for name in ("impressions", "outcomes") if times.get(name)]
+    starts = [max(min(times[name]), spans[name][0]) for name in logs]
+    end = min((min(max(times[name]), spans[name][1]) for name in logs), default=0)
+    begins_late = len(starts) == 2 and starts[1] - starts[0] > DAY + window
+    return starts[1] if begins_late else 0, end - window
+
+
 def times_of_day(times: pl.Series) -> pl.Series:
     """Milliseconds into the UTC day, or -1 for a time between two seconds."""
     return (times % DAY).set(times % SECOND != 0, -1)

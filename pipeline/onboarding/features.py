@@ -22,14 +22,27 @@ _REACTIONS = {
     *("follow", "comment", "comments", "forward", "share", "shares", "shared", "hate", "collect"),
     *("play", "plays", "played", "watch", "watched", "dwell", "stay", "enter", "skip", "skipped"),
     *("purchase", "purchased", "bought", "buy", "cart", "conversion", "converted", "revenue"),
-    *("rating", "overall", "review", "helpful", "vote", "views"),
+    *("rating", "overall", "review", "helpful", "vote", "views", "headline", "summary"),
 }
 _MAX_CODES = 50  # more distinct whole numbers than this are amounts, unless named as codes
 _MIN_REPEATED = 20
+_MARGIN = 8  # later rows may hold values this many times longer than the first rows do
+_OF_A_RANKING = {"score", "pctr", "prediction", "predicted", "position", "rank", "slot"}
+_OF_A_REQUEST = {"request", "req", "session", "impression", "cookie", "trace"}
 
 
 def named_as_reaction(name: str) -> bool:
     return bool(_REACTIONS & set(words(name))) or words(name) == ["long", "view"]
+
+
+def no_caller_has(values: pl.Series) -> str | None:
+    """Why a column of the log is no input, if its name shows that."""
+    name = values.name
+    if _OF_A_RANKING & set(words(name)) and not parse_numbers(values, None).has_nulls():
+        return "it seems to come from an earlier ranking, which a request does not have"
+    if _OF_A_REQUEST & set(words(name)) and words(name)[-1] in ("id", "session"):
+        return "it names a request or a visit, which never comes again"
+    return None
 
 
 def typed(values: pl.Series, settings: dict[str, Any]) -> pl.Series:
@@ -54,13 +67,14 @@ def describe(values: pl.Series) -> dict[str, Any] | str:
         fractional = (numbers.drop_nans() % 1 != 0).any()
         if fractional or name & _AMOUNTS or present.n_unique() > _MAX_CODES:
             return {"type": "number"}
-    if (present.str.len_bytes() > MAX_FIELD_BYTES).any():
+    if (present.str.len_bytes() > MAX_FIELD_BYTES // _MARGIN).any():
         return "it is free text"
     if separator := _separator(present):
-        too_long = (present.str.count_matches(separator, literal=True) >= MAX_LIST_LENGTH).any()
-        return (
-            f"its lists exceed {MAX_LIST_LENGTH} values" if too_long else {"separator": separator}
-        )
+        too_long = (
+            present.str.count_matches(separator, literal=True) >= MAX_LIST_LENGTH // 2
+        ).any()
+        reason = f"its lists come near the limit of {MAX_LIST_LENGTH} values"
+        return reason if too_long else {"separator": separator}
     if len(present) >= _MIN_REPEATED and present.n_unique() > 0.9 * len(present):
         return "nearly every row has its own value"
     return {}

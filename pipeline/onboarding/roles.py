@@ -1,5 +1,6 @@
 """Guesses which column plays each role, and how to make a label."""
 
+import re
 from typing import Any
 
 import polars as pl
@@ -16,10 +17,14 @@ def _ids(*nouns: str) -> list[str]:
 
 # The likeliest name first.
 NAMES = {
-    "user": [*_ids("user", "customer", "visitor", "member", "reviewer", "account"), "uid"],
+    "user": [
+        *_ids("user", "customer", "visitor", "member", "reviewer", "account", "person", "client"),
+        *("uid", "profile_id", "student_id", "cookie_id", "session_id", "session"),
+    ],
     "item": [
         *_ids("item", "product", "video", "movie", "adgroup", "ad", "article", "song", "track"),
         *("sku", "asin", "iid", "content_id", "listing_id", "news_id", "book_id"),
+        *("object_id", "stock_code", "aid", "business_id", "recipe_id", "artist_id", "isbn"),
     ],
     "time": [
         *("timestamp", "time_ms", "time", "ts", "event_time", "datetime", "unix_review_time"),
@@ -29,15 +34,16 @@ NAMES = {
         *("label", "clicked", "is_click", "click", "clk", "is_clicked", "target", "y", "liked"),
         *("rating", "overall", "stars", "event_type", "behavior", "action", "event"),
     ],
-    "request": ["request_id", "req_id", "page_view_id", "slate_id"],
 }
 # These tell a header from a title. Names of labels are also values, as `click` is.
 LIKELY_NAMES = [*NAMES["user"], *NAMES["item"], *NAMES["time"]]
 _POSITIVE_WORDS = {"click", "clicked", "buy", "purchase", "order", "cart", "like", "fav"}
+_POSITIVE_WORDS |= {"addtocart", "add_to_cart", "transaction"}
 
 
 def squeezed(name: str) -> str:
-    return "".join(words(name))
+    """Also without a type, as in RecBole's `user_id:token`."""
+    return "".join(words(re.sub(r":(token|float)(_seq)?$", "", name)))
 
 
 def guess_column(sample: Sample, role: str, usual: str | None = None) -> str | None:
@@ -49,8 +55,29 @@ def guess_column(sample: Sample, role: str, usual: str | None = None) -> str | N
         # Of a date and a timestamp, the finer one orders the events.
         timed = [name for name in sample.rows.columns if _named_like_a_time(name)]
         names += [name for name in timed if holds_times(sample.rows[name])]
+        if not names:
+            others = (v for v in sample.rows if not squeezed(v.name).endswith(("id", "code")))
+            names = [values.name for values in others if holds_times(values)]
         return max(names, key=lambda name: sample.rows[name].n_unique(), default=None)
+    if role == "label":
+        names += [values.name for values in sample.rows if _holds_verdicts(values)]
+    else:  # such as `anon_user_id`
+        endings = tuple(squeezed(name) for name in NAMES[role] if name.endswith("_id"))
+        names += [name for key, name in sorted(present.items()) if key.endswith(endings)]
     return next(iter(names), None)
+
+
+def _holds_verdicts(values: pl.Series) -> bool:
+    """Likes and dislikes, stars, or kinds of event, under any name."""
+    distinct = {value.lower().removesuffix(".0") for value in values.drop_nulls().unique()[:9]}
+    if squeezed(values.name) == "score":
+        return len(distinct) > 2 and distinct <= set("12345")
+    is_kinds = squeezed(values.name).endswith("type") and any(map(_is_positive_word, distinct))
+    return (is_kinds and len(distinct) > 1) or distinct == {"1", "-1"}
+
+
+def _is_positive_word(value: str) -> bool:
+    return value.lower().removesuffix("s") in _POSITIVE_WORDS
 
 
 def _named_like_a_time(name: str) -> bool:
@@ -79,8 +106,6 @@ def find_roles(log: Sample, overrides: dict[str, str]) -> dict[str, str]:
             roles[role] = str(column)
         elif given:
             raise _unknown(log, role, f"There is no column {given!r}")
-        elif role == "request":
-            continue
         elif role != "label":
             raise _unknown(log, role, f"Cannot tell which column is the {role}")
         elif flags := [values.name for values in log.rows if is_binary(values)]:
@@ -90,6 +115,11 @@ def find_roles(log: Sample, overrides: dict[str, str]) -> dict[str, str]:
 
 
 def _unknown(log: Sample, role: str, problem: str) -> ConfigError:
+    if log.layout.format == "delimited" and any(map(str.isdigit, log.layout.names)):
+        return ConfigError(
+            f"{log.layout.path} seems to have no header: its first row is "
+            f"{', '.join(log.layout.names)}. Name its columns, as in --header user,item,label,time."
+        )
     return ConfigError(
         f"{problem}. Name it with --{role}-column. "
         f"The columns of {log.layout.path} are {', '.join(log.rows.columns)}."
@@ -103,12 +133,14 @@ def positive_rule(values: pl.Series) -> dict[str, Any] | None:
         return None
     numbers = parse_numbers(values, None).drop_nulls().drop_nans().sort()
     if len(numbers) > 0.9 * len(values):
+        if numbers[0] == -1 and numbers[-1] == 1:
+            return {"at_least": 1}
         if 0 <= numbers[0] < 4 <= numbers[-1] <= 5:
             return {"at_least": 4}
         above_lowest = numbers.filter(numbers > numbers[0]).append(numbers[-1:])
         return {"at_least": max(numbers[len(numbers) // 2], above_lowest[0])}
     common = values.unique().sort()
-    if positives := [value for value in common if value.lower() in _POSITIVE_WORDS]:
+    if positives := [value for value in common if _is_positive_word(value)]:
         return {"values": positives}
     raise ConfigError(
         f"Cannot tell which values of {values.name!r} are clicks ({', '.join(common[:8])}). "

@@ -23,7 +23,8 @@ _FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 def score_version(config: Config, split: str = "test", version: int | None = None) -> pl.DataFrame:
     """The columns user, item, time, label and score, oldest first. By default, of the live version.
 
-    The validation and test splits lose the impressions that the version was trained on.
+    `impression` follows, if the config has that role. The validation and test splits lose
+    the impressions that the version was trained on.
     """
     refuse_anothers_folder(config)
     kept = (
@@ -49,7 +50,8 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
     if split != TRAIN:
         scores = _unseen(scores, manifest.trained_until, split, kept.number)
     shown = pl.col("time") + pl.col("shown_after")
-    return scores.select("user", "item", shown, "label", "score").sort("time", "user", "item")
+    columns = ["user", "item", shown, "label", "score", pl.col("^impression$")]
+    return scores.select(columns).sort("time", "user", "item")
 
 
 def _cut_for(model_config: Config, config: Config) -> Config:
@@ -73,9 +75,10 @@ def check_destination(config: Config, file: Path) -> None:
     """Scores must replace nothing that a run reads or keeps, and must not pass for a log."""
     if file.is_dir() or not file.absolute().parent.is_dir():
         raise ConfigError(f"--output is {file}: give a file in a folder that exists.")
-    for name, source in config.data.sources.items():
+    for name, source in config.sources.items():
+        key = config.key_of(name)
         if would_list(source.path, file):
-            raise ConfigError(f"--output is {file}, which is an input: data.{name}. Name another.")
+            raise ConfigError(f"--output is {file}, which is an input: {key}. Name another.")
     kept = [Path(config.workdir, "serving"), Path(config.workdir, "pipelines"), config.file]
     if any(path and file.resolve().is_relative_to(path.resolve()) for path in kept):
         raise ConfigError(f"--output is {file}, which dinflow needs for itself. Name another.")
@@ -83,4 +86,4 @@ def check_destination(config: Config, file: Path) -> None:
 
 def write_scores(scores: pl.DataFrame, file: Path) -> None:
     """An id that a spreadsheet would run as a formula gets a leading apostrophe."""
-    scores.with_columns(pl.col("user", "item").str.replace(_FORMULA, "'$0")).write_csv(file)
+    scores.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$0")).write_csv(file)

@@ -25,14 +25,15 @@ class Calibration(NamedTuple):
     def probability(self, logit: np.ndarray) -> np.ndarray:
         return expit(self.scale * logit + self.shift)
 
-    def refitted(self, logit: np.ndarray, label: np.ndarray) -> "Calibration":
+    def refitted(self, logit: np.ndarray, label: np.ndarray, weights: np.ndarray) -> "Calibration":
         """Platt scaling on top of this calibration."""
         start = self.scale * logit.astype(np.float64) + self.shift
+        weights = weights / weights.mean()
 
         def cost(change: np.ndarray) -> tuple[float, np.ndarray]:
             z = (1 + change[0]) * start + change[1]
-            error, pull = expit(z) - label, change / _PRIOR_DEVIATION**2
-            loss = (np.logaddexp(0, z) - label * z).sum() + pull @ change / 2
+            error, pull = (expit(z) - label) * weights, change / _PRIOR_DEVIATION**2
+            loss = (np.logaddexp(0, z) - label * z) @ weights + pull @ change / 2
             return loss / len(z), (np.array([error @ start, error.sum()]) + pull) / len(z)
 
         bounds = [(_SMALLEST_SCALE - 1, None), (None, None)]

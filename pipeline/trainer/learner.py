@@ -101,12 +101,12 @@ class Learner:
                     for name, logit in prediction.logits.items()
                 ]
             )
-            loss = tf.reduce_mean(losses * tf.cast(example.counts, tf.float32))
+            loss = tf.reduce_mean(losses * example.weights)
             objective = tf.add_n([loss, *layers_losses]) / self.strategy.num_replicas_in_sync
         dense, sparse = tape.gradient(
             objective, (vector, rows), unconnected_gradients=tf.UnconnectedGradients.ZERO
         )
-        counted = tf.reduce_mean(tf.cast(example.counts, tf.float32))
+        counted = tf.reduce_mean(example.weights)
         sparse = {name: tf.convert_to_tensor(gradient) for name, gradient in sparse.items()}
         return _Lesson(tf.math.divide_no_nan(loss, counted), dense, sparse, moving)
 
@@ -115,7 +115,7 @@ class Learner:
     ) -> tf.Tensor:
         self.dense.learn(lesson.dense_gradient, lesson.moving, averaging)
         replica = tf.distribute.get_replica_context()
-        impressions = tf.cast(tf.size(example.counts) * replica.num_replicas_in_sync, tf.float32)
+        impressions = tf.cast(tf.size(example.weights) * replica.num_replicas_in_sync, tf.float32)
         for name, gradient in lesson.row_gradients.items():
             rows = example.rows[name]
             if replica.num_replicas_in_sync > 1:

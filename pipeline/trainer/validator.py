@@ -32,7 +32,7 @@ class Measured(NamedTuple):
 class Validator:
     def __init__(self, config: Config, learner: Learner, window: Window) -> None:
         self.settings, self.learner, self.by_request = config.training, learner, window.by_request
-        self.impressions = window.impressions.select(pl.col("user").rle_id(), "request", MAIN_LABEL)
+        self.impressions = window.impressions.with_columns(pl.col("user").rle_id())
         self.label = self.impressions[MAIN_LABEL].to_numpy()
         each = np.arange(len(self.label))
         self.first, other = self._pairs()
@@ -64,7 +64,7 @@ class Validator:
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
         calibration = Calibration.for_sampling(self.settings.keep_negatives)
         if self.settings.calibrate:
-            calibration = calibration.refitted(logit, label)
+            calibration = calibration.refitted(logit, label, metrics.weights_of(self.impressions))
         score = calibration.probability(logit.astype(np.float64))
         results = metrics.looked_ahead(label, logit, self.first, ahead) | {"score": score}
         sums = metrics.UserSums.of(self.impressions.with_columns(**results), self.by_request)

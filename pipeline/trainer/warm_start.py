@@ -26,6 +26,7 @@ _SHAPING_DATA_KEYS = {
     "session_gap",
     "event_kinds",
     "page_gap",
+    "float_ids",
 }
 
 
@@ -71,12 +72,14 @@ def _architecture(config: Config) -> dict[str, Any]:
         include={
             "model": True,
             "features": True,
+            "objectives": True,
             "data": _SHAPING_DATA_KEYS,
             "training": {"keep_negatives"},
         },
         exclude={
             "features": {"__all__": {"known_in_advance"}},
-            "data": {"columns": {"position", "baseline"}},
+            "data": {"columns": {"position", "baseline", "impression"}},
+            "objectives": {"__all__": {"events"}},
         },
     ) | {"event_fields": config.event_fields}
 

@@ -36,10 +36,12 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
         raw = inputs[field.key]
         if field.type == "id":
             by_vocabulary[CATALOG_IDS][field.key] = raw
+        elif field.role != "input":
+            continue
         elif field.type == "number":
             outputs[field.key] = ragged(squash(raw.values), raw.row_splits)
             moments[field.name] = _moments(outputs[field.key].values, _shown(inputs, field.owner))
-        elif field.is_embedded and field.role == "input":
+        elif field.is_embedded:
             tokens = split_lists(raw.values, field.separator) if field.separator else raw.values
             by_vocabulary[field.name][field.key] = ragged(tokens, raw.row_splits)
     for name, path in analyse(_counts(inputs, config), moments).items():

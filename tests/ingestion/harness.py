@@ -14,6 +14,7 @@ from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.blocks.cutting import BlockSize
 from pipeline.ingestion.conclusion import conclude
 from pipeline.ingestion.counts import summed
+from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import make_plan
 from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
@@ -51,9 +52,10 @@ def write_csv(path, header, rows, **dialect):
     return str(path)
 
 
-def configure(log, features=None, **data):
+def configure(log, features=None, objectives=None, **data):
     data = {"impressions": log, "columns": {name: name for name in HEADER}} | data
-    return Config.model_validate({"name": "test", "data": data, "features": features or {}})
+    sections = {"features": features or {}, "objectives": objectives or {}}
+    return Config.model_validate({"name": "test", "data": data} | sections)
 
 
 def split_dirs(folder):
@@ -69,20 +71,31 @@ def run(
             str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
         )
         stages = Stages(plan, output, Scratch(f"{folder}/scratch"))
-        pieces, read = _drain(ReadCounts, (stages.read(file, chunk) for file in plan.files))
+        pieces, read = _drain(ReadCounts, (stages.read(each, chunk) for each in plan.groups))
         extent = stages.find_extent(read)
-        groups = {}
-        for number, piece in pieces:
-            groups.setdefault(number, []).append(piece)
-        parts, tidied = _drain(TidyCounts, (stages.tidy(group, extent) for group in groups.items()))
+        labelled = LabelCounts()
+        if "outcomes" in config.sources:
+            pieces, labelled = _drain(
+                LabelCounts, (stages.label(g, extent) for g in _by_key(pieces))
+            )
+        parts, tidied = _drain(
+            TidyCounts, (stages.tidy(group, extent) for group in _by_key(pieces))
+        )
         habits = stages.learn_habits(tidied)
         parts, settled = _drain(SettleCounts, (stages.settle(p, habits, extent) for p in parts))
         ranges = stages.find_ranges(settled, extent)
         times = summed(list, (stages.count_times(part, ranges) for part in parts))
         whole = stages.take_whole_log(times, read, settled, habits, extent)
         written = summed(BlockCounts, (stages.write(part, whole) for part in parts))
-        summary = conclude(stages, whole, read, tidied, settled, written)
+        summary = conclude(stages, whole, read, labelled, tidied, settled, written)
         return Result(summary, read_records(folder))
+
+
+def _by_key(pieces):
+    groups = {}
+    for number, piece in pieces:
+        groups.setdefault(number, []).append(piece)
+    return groups.items()
 
 
 def _drain(counts, steps):

@@ -67,7 +67,7 @@ def test_a_missing_feature_names_every_place_searched(tmp_path):
 
 def test_bad_rows_are_listed_and_too_many_stop_the_run(tmp_path):
     rows = [("u", f"i{n}", START + n, 1) for n in range(20)]
-    rows[3:3] = [("", "a", START, 1), ("u", "a", "=NOW()", 1), [], ("u", "a", START, 2), ("u", "a")]
+    rows[3:3] = [("u", "", START, 1), ("u", "a", "=NOW()", 1), [], ("u", "a", START, 2), ("u", "a")]
     rows += [("u", "a", START, -1), ("u", "a", 10**9, 1)]
     log = write_csv(tmp_path / "log.csv", HEADER, rows)
     message = (
@@ -77,7 +77,7 @@ def test_bad_rows_are_listed_and_too_many_stop_the_run(tmp_path):
         run(configure(log), chunk=100, summary_dir=tmp_path)
     with open(tmp_path / "set_aside.csv") as file:
         assert list(csv.reader(file))[1:] == [
-            [log, "5", "no user", ""],
+            [log, "5", "no item", ""],
             [log, "6", "unreadable time", "'=NOW()"],
             [log, "8", "unreadable label", "2"],
             [log, "9", "malformed row", "u,a"],
@@ -97,10 +97,11 @@ def test_a_broken_json_line_is_one_bad_row(tmp_path, line):
 
 
 @pytest.mark.parametrize(
-    ("user", "message"), [("u", r"every row was set aside: excluded period \(1\)"), ("", "no user")]
+    ("item", "message"),
+    [("u", r"every row was set aside: excluded period \(1\)"), ("", "no item")],
 )
-def test_a_log_with_no_usable_row(tmp_path, user, message):
-    log = write_csv(tmp_path / "log.csv", HEADER, [(user, "a", START, 1)])
+def test_a_log_with_no_usable_row(tmp_path, item, message):
+    log = write_csv(tmp_path / "log.csv", HEADER, [("u", item, START, 1)])
     with pytest.raises(DataError, match=message):
         run(configure(log, exclude=[{"start": "2026-01-01", "end": "2026-01-02"}]))
 
@@ -109,7 +110,7 @@ def test_a_json_record_with_other_keys_does_not_vanish(tmp_path):
     good = '{"user": "u", "item": 1, "time": 1767225600, "label": true}'
     (tmp_path / "log").write_text(f'{good}\r{{"other": 1}}\r')
     summary = run(configure(str(tmp_path / "log"), max_bad_share=0.5)).summary
-    assert summary.sources["impressions"].set_aside == {"no user": 1}
+    assert summary.sources["impressions"].set_aside == {"no item": 1}
 
 
 @pytest.mark.parametrize(

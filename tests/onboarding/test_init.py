@@ -84,9 +84,9 @@ def test_columns_that_give_the_label_away_are_left_out_whatever_their_names(tmp_
         for n in range(2000)
         for y in [int(n % 3 == 0)]
     ]
-    log = write_csv(tmp_path / "log.csv", [*HEADER, "a", "b", "slot", "shelf", "tier"], rows)
+    log = write_csv(tmp_path / "log.csv", [*HEADER, "a", "b", "tab", "shelf", "tier"], rows)
     owners = {name: f.of for name, f in initialised(tmp_path, log).features.items()}
-    assert owners == {"slot": "context", "shelf": "item", "tier": "user"}
+    assert owners == {"tab": "context", "shelf": "item", "tier": "user"}
     text = (tmp_path / "configs/c.yaml").read_text()
     assert "Left out a: it gives the label away (alone" in text
     assert "Left out b: it gives the label away (100% of the rows" in text

@@ -151,7 +151,9 @@ def test_calibration_recovers_a_known_scale_and_shift():
     random = np.random.default_rng(0)
     logit = random.normal(0, 2, 100_000)
     label = random.random(len(logit)) < Calibration(0.6, -1.5).probability(logit)
-    assert_allclose(Calibration.for_sampling(0.5).refitted(logit, label), [0.6, -1.5], atol=0.03)
+    assert_allclose(
+        Calibration.for_sampling(0.5).refitted(logit, label, 1 + 0 * logit), [0.6, -1.5], atol=0.03
+    )
 
 
 @pytest.mark.parametrize(

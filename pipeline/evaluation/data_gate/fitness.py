@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.config import Config
 from pipeline.errors import GateRefusal
+from pipeline.ingestion.set_aside import NO_IMPRESSION
 from pipeline.ingestion.summary import Summary
 
 
@@ -27,9 +28,17 @@ def unfit(config: Config, summary: Summary) -> Iterator[str]:
                 f"{which} impression of the {name} split's {split.impressions:,} is a click. Check "
                 "data.columns.label and data.positive; for a log of positives, set data.negatives."
             )
+    if outcomes := summary.sources.get("outcomes"):
+        share = 1 - outcomes.set_aside.get(NO_IMPRESSION, 0) / outcomes.rows_read
+        if share < config.gate.min_join_share:
+            yield (
+                f"Only {share:.1%} of the outcomes in {config.sources['outcomes'].path} find an "
+                "impression. Check the two tables' ids and time zones, and the objective's window. "
+                "If this is meant, lower gate.min_join_share."
+            )
     for table, share in summary.join_shares.items():
         if share < config.gate.min_join_share:
-            path = config.data.sources[table].path
+            path = config.sources[table].path
             yield (
                 f"Only {share:.1%} of impressions find their row in {path}. "
                 "Check that its ids are spelled as in the log or, if this is meant, lower "

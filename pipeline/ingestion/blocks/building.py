@@ -19,6 +19,7 @@ from pipeline.ingestion.catalog import is_missing, missing_value
 from pipeline.ingestion.counts import extremes
 from pipeline.ingestion.days import count_days
 from pipeline.ingestion.flat_sample import flat_sample
+from pipeline.ingestion.ids import is_logged_out
 from pipeline.ingestion.leaks.audit import users_sample
 from pipeline.ingestion.partitions import in_order
 from pipeline.ingestion.reading.rows import column_of
@@ -87,6 +88,7 @@ class BlockCounts:
     in_user_table: int = 0
     items: Stored = field(default_factory=list)  # a count for each item, by `name`
     tokens: Stored = field(default_factory=list)  # the users who met each value, by field `name`
+    weights: Stored = field(default_factory=list)  # each item's in training, if rows have any
     days: Stored = field(default_factory=list)
     leads: Stored = field(default_factory=list)
     users_sample: Stored = field(default_factory=list)
@@ -131,6 +133,10 @@ def build_partition(
         if split == TRAIN:
             items["users"], met = count_meetings(shown, events, ranges[0], catalog, config)
             tokens.update(met)
+            if "weight" in shown:
+                weight = pl.col("weight").cast(pl.Float64)
+                sums = {"weight": weight.sum(), "clicks_weight": (weight * pl.col("label")).sum()}
+                counts.weights = scratch.store(shown.group_by("item").agg(**sums))
         periods = math.ceil(whole.impressions / output.period_size) if split == TRAIN else 1
         for period, rows in enumerate(_by_period(shown, min(periods, _MOST_PERIODS))):
             if output.split_dirs and len(rows):
@@ -163,7 +169,8 @@ def _as_recorded(
     logged: pl.DataFrame, catalog: pl.DataFrame, whole: WholeLog, config: Config
 ) -> pl.DataFrame:
     """With the other columns that blocks hold, and any sampled negatives."""
-    in_training = logged.filter(whole.boundaries.holds(TRAIN))
+    # With no requests to count, a visitor gets no embedding, as in serving.
+    in_training = logged.filter(whole.boundaries.holds(TRAIN) & ~is_logged_out())
     requests = in_training.group_by("user").agg(user_requests=pl.col("time").n_unique())
     impressions = logged.join(requests, on="user", how="left", maintain_order="left").with_columns(
         pl.col("user_requests").fill_null(0),

@@ -17,7 +17,7 @@ from pipeline.records import Clock
 Ranges = tuple[np.ndarray, np.ndarray]
 _BATCH_VALUES = 2**19  # impressions and events serialised at once
 _SHOWN_AFTER = pl.col("shown") - pl.col("time")
-_FOR_EVALUATION = pl.col("^(position|baseline|slice/.*)$")
+_FOR_EVALUATION = pl.col("^(position|baseline|impression|slice/.*)$")
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def make_events(
     if behaviors is not None:
         events = behaviors
     else:
-        clicks = impressions.filter(label=1)
+        clicks = impressions.drop_nulls("clicked")
         events = clicks.select("user", "item", time="clicked", kind=pl.lit(CLICK))
         if config.data.event_kinds:
             # Until a later row reports its click, an impression looks like a skip.

@@ -5,42 +5,44 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from pipeline.config.data import Source
 from pipeline.errors import DataError
 from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout, plain
 
-_SEPARATORS = ",\t;|"
+_SEPARATORS = (",", "\t", ";", "|", "::")
+_STAND_IN = "\x1f"  # for a separator that is more than one byte
 _MAX_TITLE_LINES = 50
 _MAX_FIELD = 2**20  # characters
 csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
 
 
-def find_header(
-    head: str, wanted: list[str], header: list[str] | None
-) -> tuple[list[str], str, int]:
-    """The column names, the separator and the number of lines before the first row.
+def find_header(head: str, wanted: list[str], source: Source) -> tuple[list[str], str, list[str]]:
+    """The column names, the separator and the lines before the first row.
 
     The header is the first line that yields the most wanted columns, and then the usual width.
     """
     lines = list(itertools.islice(io.StringIO(head, newline=""), _MAX_TITLE_LINES))
     splits = [
-        (next(csv.reader([line[:100_000]], delimiter=separator), []), separator, number)
+        (_fields(line[:100_000], separator), separator, lines[:number])
         for number, line in enumerate(lines, 1)
-        for separator in _SEPARATORS
+        for separator in ([source.separator] if source.separator else _SEPARATORS)
     ]
-    if header:
-        names, separator, number = min(splits, key=lambda s: abs(len(s[0]) - len(header)))
+    if header := source.header:
+        names, separator, above = min(splits, key=lambda s: abs(len(s[0]) - len(header)))
         is_named = list(map(plain, names)) == list(map(plain, header))
-        return header, separator, number if is_named else 0
+        return header, separator, above if is_named else []
     needed = set(map(plain, wanted))
     shapes = Counter((len(names), separator) for names, separator, _ in splits if len(names) > 1)
 
-    def fit(split: tuple[list[str], str, int]) -> tuple[int, int, bool]:
+    def fit(split: tuple[list[str], str, list[str]]) -> tuple[int, int, bool]:
         names, separator, _ = split
         filled = sum(bool(name.strip()) for name in names) > len(names) / 2
         return len(needed & set(map(plain, names))), shapes[len(names), separator], filled
@@ -48,12 +50,22 @@ def find_header(
     return max(splits, key=fit)
 
 
+def _fields(line: str, separator: str) -> list[str]:
+    if len(separator) > 1:
+        return line.rstrip("\r\n").split(separator)
+    return next(csv.reader([line], delimiter=separator), [])
+
+
 def read_delimited(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.DataFrame]:
     for _ in range(layout.header_lines):
         stream.readline()
     first_row = layout.header_lines + 1
     while text := stream.read(size) + stream.readline():
-        frame, rows = _parse(_whole_rows(text, stream, layout, first_row), layout, first_row)
+        if len(layout.separator.encode()) > 1:  # such files quote nothing
+            text = text.replace(layout.separator, _STAND_IN)
+            frame, rows = _parse(text, replace(layout, separator=_STAND_IN), first_row)
+        else:
+            frame, rows = _parse(_whole_rows(text, stream, layout, first_row), layout, first_row)
         first_row += rows
         yield frame
 
@@ -103,6 +115,7 @@ def _parse(text: str, layout: Layout, first_row: int) -> tuple[pl.DataFrame, int
         ),
         pyarrow.csv.ParseOptions(
             delimiter=layout.separator,
+            quote_char=layout.separator != _STAND_IN and '"',
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
@@ -114,9 +127,12 @@ def _parse(text: str, layout: Layout, first_row: int) -> tuple[pl.DataFrame, int
         ),
     )
     count = table.num_rows + len(malformed)
-    rows = pl.int_range(first_row, first_row + count, eager=True).alias(ROW)
-    frame = pl.DataFrame(table).select(**positions)
-    frame = frame.with_columns(rows.filter(~rows.is_in(list(malformed))))
+    rows = np.arange(first_row, first_row + count)
+    rows = np.delete(rows, [row - first_row for row in malformed]) if malformed else rows
+    columns = {ours: table[position] for ours, position in positions.items()}
+    frame = pl.DataFrame(pa.table(columns | {ROW: rows}))
+    if not malformed:
+        return frame, count
     refused = pl.DataFrame(
         [list(malformed), list(malformed.values())],
         {ROW: pl.Int64, MALFORMED: pl.String},

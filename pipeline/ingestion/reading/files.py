@@ -1,6 +1,5 @@
 """Finds input files and opens them, on any file system that Beam knows."""
 
-import glob
 import io
 import os
 import re
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import BinaryIO, TextIO
+from urllib.parse import unquote
 
 import pyarrow as pa
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
@@ -17,6 +17,7 @@ from apache_beam.io.filesystems import FileSystems
 from pipeline.errors import DataError
 
 _CODECS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "zstd": rb"\x28\xb5\x2f\xfd"}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _HIDDEN = re.compile(r"(^|/)[._]")
 
 
@@ -24,24 +25,36 @@ def list_files(path: str, key: str) -> dict[str, int]:
     """The size of each file in a file, folder or glob, in order of path."""
     try:
         exists = FileSystems.exists(path)
-        pattern = (glob.escape(path) if exists else path).rstrip("/")
-        matches = FileSystems.match([pattern, f"{pattern}/**"])
+        found = _files_on_disk(path) if os.path.exists(path) else _matching_files(path.rstrip("/"))
     except (BeamIOError, ValueError) as error:
         raise DataError(f"{key}: cannot list {path}: {error}") from None
     fixed = path if exists else re.split(r"[*?\[]", path)[0]
     start = len(path) if exists else fixed.rfind("/") + 1
-    sizes = {
-        file.path: file.size_in_bytes
-        for match in matches
-        for file in match.metadata_list
-        if not (_HIDDEN.search(file.path[start:]) or os.path.isdir(file.path))
-    }
+    sizes = {file: size for file, size in found.items() if not _HIDDEN.search(file[start:])}
     if sizes:
         return dict(sorted(sizes.items()))
     if exists:
         raise DataError(f"{key}: the folder {path} holds no data files.")
     problem = "does not exist" if fixed == path else "matches no file"
     raise DataError(f"{key}: {path} {problem}. Paths are relative to the config file.")
+
+
+def _files_on_disk(path: str) -> dict[str, int]:
+    """A path that exists is no glob, whatever brackets it holds."""
+    within = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
+    return {file: os.path.getsize(file) for file in (path, *within) if os.path.isfile(file)}
+
+
+def _matching_files(pattern: str) -> dict[str, int]:
+    matches = FileSystems.match([pattern, f"{pattern}/**"])
+    files = (file for match in matches for file in match.metadata_list)
+    return {file.path: file.size_in_bytes for file in files if not os.path.isdir(file.path)}
+
+
+def folder_columns(path: str) -> dict[str, str]:
+    """The columns that Hive and Spark keep in folder names, such as `page=home/`."""
+    found = re.findall(r"/([^/=]+)=([^/]*)(?=/)", path)
+    return {unquote(name): unquote(value).replace(_HIVE_NULL, "") for name, value in found}
 
 
 def would_list(path: str, file: Path) -> bool:

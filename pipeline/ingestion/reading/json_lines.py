@@ -12,8 +12,26 @@ from pipeline.errors import DataError
 from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout, plain
 
 
-def find_keys(head: str) -> list[str]:
-    return list({key: None for line in re.split("[\r\n]", head) for key in _record(line) or {}})
+def find_keys(head: str, nested: str | None) -> list[str]:
+    records = (record for line in re.split("[\r\n]", head) for record in _rows(line, nested))
+    return list({key: None for record in records for key in record or {}})
+
+
+def find_nested(line: str) -> list[str]:
+    """The keys that hold a list of records."""
+    lists = {key: value for key, value in (_record(line) or {}).items() if isinstance(value, list)}
+    return [key for key, value in lists.items() if value and isinstance(value[0], dict)]
+
+
+def _rows(line: str, nested: str | None) -> list[dict[str, Any] | None]:
+    """Each nested record, with the keys around it. None for what is malformed."""
+    record = _record(line)
+    if not (record and nested):
+        return [record]
+    inner = record.pop(nested, None)
+    if not isinstance(inner, list):
+        return [None]
+    return [record | each if isinstance(each, dict) else None for each in inner]
 
 
 def read_json_lines(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.DataFrame]:
@@ -30,15 +48,17 @@ def read_json_lines(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.Da
         first_row += len(lines)
         lines = lines.filter(pl.col("line").str.strip_chars() != "")
         try:
-            frame = _parse_at_once(text, len(lines), spellings, layout)
+            frame = _parse_at_once(text, len(lines), spellings, layout).with_columns(lines[ROW])
         except (pl.exceptions.PolarsError, ValueError):
-            frame = _parse_each(lines["line"], spellings, layout)
-        yield frame.with_columns(lines[ROW])
+            frame = _parse_each(lines, spellings, layout)
+        yield frame
 
 
 def _parse_at_once(
     text: str, count: int, spellings: dict[str, list[str]], layout: Layout
 ) -> pl.DataFrame:
+    if layout.nested:
+        raise ValueError("a line is several rows")
     schema = {key: pl.String for keys in spellings.values() for key in keys}
     frame = pl.read_ndjson(text.encode(), schema=schema)
     frame = frame.select(
@@ -53,23 +73,24 @@ def _parse_at_once(
             frame = frame.with_columns(values.replace(nested, pl.Series(joined, dtype=pl.String)))
         elif len(nested):
             raise ValueError("a list, or text that looks like one")
-    return frame.with_columns(pl.lit(None, pl.String).alias(MALFORMED))
+    return frame
 
 
-def _parse_each(lines: pl.Series, spellings: dict[str, list[str]], layout: Layout) -> pl.DataFrame:
+def _parse_each(
+    lines: pl.DataFrame, spellings: dict[str, list[str]], layout: Layout
+) -> pl.DataFrame:
     """The slow way, for a chunk in which some line is not plain JSON."""
-    records = [_record(line) for line in lines]
+    rows = [(line, n, each) for line, n in lines.iter_rows() for each in _rows(line, layout.nested)]
     columns = {
         ours: [
             _text(next((r[k] for k in keys if k in r), None), ours, layout) if r else None
-            for r in records
+            for _, _, r in rows
         ]
         for ours, keys in spellings.items()
     }
-    columns[MALFORMED] = [
-        line if r is None else None for line, r in zip(lines, records, strict=True)
-    ]
-    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    columns[MALFORMED] = [line if record is None else None for line, _, record in rows]
+    numbers = pl.Series(ROW, [number for _, number, _ in rows], pl.Int64)
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(numbers)
 
 
 def _record(line: str) -> dict[str, Any] | None:

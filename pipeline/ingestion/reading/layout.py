@@ -3,6 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
 from pipeline.errors import DataError
@@ -21,12 +22,16 @@ class Layout:
     encoding: str = "utf-8"
     separator: str = ","
     header_lines: int = 0  # lines up to and including the header
+    header_text: str = ""  # those lines
+    nested: str | None = None  # the JSON key whose records are the rows
+    in_folders: dict[str, str] = field(default_factory=dict)  # columns that the path holds
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     list_separators: dict[str, str] = field(default_factory=dict)  # by our name
 
     def find(self, wanted: str) -> str | None:
         """The file's spelling of a column's name."""
         matches = [name for name in self.names if plain(name) == plain(wanted)]
+        matches = matches or [name for name in self.in_folders if plain(name) == plain(wanted)]
         if len(matches) > 1 and self.format != "json":
             if matches.count(wanted) == 1:
                 return wanted
@@ -34,6 +39,7 @@ class Layout:
         return matches[0] if matches else None
 
 
+@cache
 def plain(name: str) -> str:
     """A column's name without the differences that do not matter."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

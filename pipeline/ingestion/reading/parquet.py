@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from pipeline.errors import DataError
 from pipeline.ingestion.reading.files import open_bytes
-from pipeline.ingestion.reading.layout import MALFORMED, ROW, Layout
+from pipeline.ingestion.reading.layout import ROW, Layout
 
 _BYTES_PER_ROW = 40
 
@@ -34,17 +34,14 @@ def read_parquet(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
             frame = pl.DataFrame(pa.Table.from_batches([batch]))
             yield pl.DataFrame(
                 {ours: _column(frame[name], ours, layout) for ours, name in layout.columns.items()}
-            ).with_columns(
-                pl.int_range(first_row, first_row + len(frame)).alias(ROW),
-                pl.lit(None, pl.String).alias(MALFORMED),
-            )
+            ).with_columns(pl.int_range(first_row, first_row + len(frame)).alias(ROW))
             first_row += len(frame)
 
 
 def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
     if ours == "time" and values.dtype in (pl.Datetime, pl.Date):
         return values
-    if ours in ("user", "item") and values.dtype.is_float():
+    if ours in ("user", "item", "impression") and values.dtype.is_float():
         exact = 2**24 if values.dtype == pl.Float32 else 2**53
         if (values.fill_nan(None).abs() > exact).any():
             raise DataError(
@@ -58,6 +55,8 @@ def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
             return values.cast(pl.List(pl.String)).list.join(layout.list_separators[ours])
         if values.dtype.is_float():
             return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        if values.dtype.is_decimal():
+            return values.cast(pl.String).str.replace(r"\.0+$|(\.\d*?[1-9])0+$", "$1")
         if not values.dtype.is_nested():
             return values.cast(pl.String)
     except pl.exceptions.PolarsError:

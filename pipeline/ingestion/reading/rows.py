@@ -17,6 +17,7 @@ from pipeline.records import MAX_LIST_LENGTH
 
 MAX_FIELD_BYTES = 4096
 FILE = "file"  # the number of a row's file
+ID_ROLES, POINT_ZERO = ("user", "item", "impression"), r"^(\d+)\.0+$"
 BAD_TIME, BAD_LABEL, BAD_ROW = "unreadable time", "unreadable label", "malformed row"
 
 
@@ -24,7 +25,7 @@ BAD_TIME, BAD_LABEL, BAD_ROW = "unreadable time", "unreadable label", "malformed
 class InputFile:
     """A file, and all that is needed to read it."""
 
-    source: str  # impressions, behaviors, items or users
+    source: str  # impressions, behaviors, outcomes, items or users
     number: int
     layout: Layout
     times: TimeFormat
@@ -38,7 +39,7 @@ def column_of(feature: str) -> str:
 
 def number_columns(config: Config) -> list[str]:
     features = [name for name, feature in config.features.items() if feature.is_number]
-    return [*map(column_of, features), "baseline"]
+    return [*map(column_of, features), "baseline", "weight"]
 
 
 def type_rows(
@@ -52,7 +53,8 @@ def type_rows(
     checks = [(chunk[MALFORMED].is_not_null(), BAD_ROW, chunk[MALFORMED])]
     for name, spelling in file.layout.columns.items():
         values = chunk[name]
-        if name in ("user", "item", "time", "label"):
+        # In a log, a row with no user is a logged-out one.
+        if name in ("item", "time", "label") or (name, file.source) == ("user", "users"):
             checks.append((values.is_null(), f"no {name}", values))
         if name == "time":
             typed[name] = parse_times(values, file.times)
@@ -60,16 +62,25 @@ def type_rows(
         elif name == "label":
             typed[name] = parse_labels(values, config.data.positive, file.decimal)
             checks.append((typed[name].is_null(), BAD_LABEL, values))
+        elif name == "history":
+            typed[name] = parse_labels(values.fill_null("0"), None, None)
+            checks.append((typed[name].is_null(), f"{spelling} is neither 0 nor 1", values))
         elif name in number_columns(config):
             _refuse_ambiguous(chunk, name, file)
             typed[name] = parse_numbers(values, file.decimal).cast(pl.Float32)
             checks.append((typed[name].is_null(), f"{spelling} is not a number", values))
+            if name == "weight":
+                is_positive = (typed[name].fill_nan(None) > 0).fill_null(False)
+                checks.append((~is_positive, f"{spelling} is not above 0", values))
         else:
             _check_limits(chunk, name, file.layout)
             typed[name] = values.fill_null("")
+            if config.data.float_ids and name in ID_ROLES:
+                typed[name] = typed[name].str.replace(POINT_ZERO, "$1")
     if file.source == "impressions" and "label" not in typed:
         typed["label"] = pl.repeat(1, len(chunk), dtype=pl.Int8, eager=True)
-    rows = pl.DataFrame(typed).with_columns(pl.lit(file.number, pl.Int32).alias(FILE), chunk[ROW])
+    number = chunk[FILE] if FILE in chunk else pl.lit(file.number, pl.Int32).alias(FILE)
+    rows = pl.DataFrame(typed).with_columns(number, chunk[ROW])
     bad, is_bad = [], pl.repeat(False, len(chunk), eager=True)
     for failed, reason, values in checks:
         first = failed & ~is_bad

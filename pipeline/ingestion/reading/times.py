@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from pipeline.config.data import TIME_UNITS
+from pipeline.config.data import DATE_ORDERS, TIME_UNITS
 from pipeline.errors import DataError
 from pipeline.records import MAX_TIME
 
@@ -21,7 +21,12 @@ _YEAR_LAST = r"^\d\d?([./-])\d\d?[./-](\d{4}|\d\d)\b"
 class TimeFormat:
     format: str = "auto"
     zone: str = "UTC"
-    dates: tuple[str, ...] = _DATES  # the spellings that `auto` accepts
+
+    @property
+    def dates(self) -> tuple[str, ...]:
+        """The spellings that it accepts, if it is neither a unit nor a pattern."""
+        order = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}.get(self.format)
+        return (*(mark.join((*order, "%Y")) for mark in "/.-"), *_DATES) if order else _DATES
 
 
 def parse_times(values: pl.Series, how: TimeFormat) -> pl.Series:
@@ -31,8 +36,9 @@ def parse_times(values: pl.Series, how: TimeFormat) -> pl.Series:
     elif "%" in how.format:
         times = _from_pattern(values, how.format, how.zone)
     else:
-        times = _from_numbers(values, how.format)
-        if how.format == "auto" and times.null_count() > values.null_count():
+        unit = how.format if how.format in TIME_UNITS else "auto"
+        times = _from_numbers(values, unit)
+        if unit == "auto" and times.null_count() > values.null_count():
             left = (times.is_null() & values.is_not_null()).arg_true()
             times = times.scatter(left, _from_text(values[left], how))
     return times.set((~times.is_between(0, MAX_TIME - 1)).fill_null(False), None)
@@ -69,9 +75,9 @@ def settle_format(sample: pl.Series, how: TimeFormat, path: str, setting: str) -
     mark, year = re.findall(_YEAR_LAST, dated[0])[0]
     year = "%Y" if len(year) == 4 else "%y"
     orders = [mark.join(parts) for parts in (("%d", "%m", year), ("%m", "%d", year))]
-    misses = [_from_text(dated, TimeFormat(dates=(order,))).null_count() for order in orders]
+    misses = [_from_text(dated, TimeFormat(order)).null_count() for order in DATE_ORDERS]
     if year == "%Y" and min(misses) == 0 < max(misses):
-        return TimeFormat(how.format, how.zone, (orders[misses.index(0)], *_DATES))
+        return TimeFormat(DATE_ORDERS[misses.index(0)], how.zone)
     clock = next(
         (c for c in _CLOCKS if _from_pattern(dated[:1], orders[0] + c, "UTC")[0] is not None), ""
     ).replace("%.f", "%.f" if re.search(r":\d\d\.", dated[0]) else "")

@@ -12,10 +12,9 @@ _CREDENTIAL = re.compile(r"secret|password|token|connection_string", re.IGNORECA
 def on_cluster(config: Config, folder: Path) -> Config:
     """`folder` holds the config file. On the cluster, the volume takes its place."""
     cluster = config.cluster
-    paths = {f"data.{role}.path": source.path for role, source in config.data.sources.items()}
     changes: dict[str, object] = {
         key: _on_volume(key, path, folder, Path(cluster.mount))
-        for key, path in (paths | {"workdir": config.workdir}).items()
+        for key, path in (config.source_paths | {"workdir": config.workdir}).items()
     }
     beam, storage = cluster.beam or config.beam, cluster.storage or config.storage
     for flag in (arg.partition("=")[0] for arg in beam.args if arg.startswith("--")):

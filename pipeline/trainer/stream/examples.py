@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
@@ -12,6 +13,7 @@ from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.trainer.stream.schedule import Batches
+from pipeline.trainer.stream.windows import Window
 from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
 
@@ -24,7 +26,7 @@ class Example(NamedTuple):
     batch: Batch
     rows: Columns
     labels: Columns
-    counts: tf.Tensor  # [impressions]: false for one that only fills the batch
+    weights: tf.Tensor  # [impressions]: about 1, and 0 for one that only fills the batch
 
 
 class Examples:
@@ -49,20 +51,22 @@ class Examples:
             steps = self._drawn + tf.range(len(batches.counts), dtype=tf.int64)
             plan = (steps, tf.constant(batches.chosen), tf.constant(batches.counts))
             self._drawn += len(batches.counts)
-            arguments = (window.log, labels, plan)
+            arguments = (window.log, labels, tf.constant(_relative_weights(window)), plan)
             if not self._traced:
                 signature = tf.nest.map_structure(_of_any_size, arguments)
                 self._traced = tf.function(self._dataset, signature, autograph=False)
             return self._traced(*arguments)
 
-    def _dataset(self, log: EncodedLog, labels: Columns, plan: tuple) -> tf.data.Dataset:
+    def _dataset(
+        self, log: EncodedLog, labels: Columns, weights: tf.Tensor, plan: tuple
+    ) -> tf.data.Dataset:
         drawer = Drawer(self._config, self._reach, log)
 
         @tf.autograph.experimental.do_not_convert
         def prepare(step: tf.Tensor, chosen: tf.Tensor, count: tf.Tensor) -> Example:
             batch, rows = self._with_own_rows(drawer.draw(chosen)[0], step)
-            counts = tf.range(tf.size(chosen)) < count
-            example = Example(batch, rows, take_rows(labels, chosen), counts)
+            counted = tf.where(tf.range(tf.size(chosen)) < count, tf.gather(weights, chosen), 0.0)
+            example = Example(batch, rows, take_rows(labels, chosen), counted)
             return self._finish(example) if self._finish else example
 
         planned = tf.data.Dataset.from_tensor_slices(plan)
@@ -80,6 +84,13 @@ class Examples:
             rows[name], local = tf.unique(tf.pad(tf.reshape(ids, [-1]), [[1, 0]]))  # PADDING first
             fields[name] = tf.reshape(local[1:], tf.shape(ids))
         return batch._replace(**groups), rows
+
+
+def _relative_weights(window: Window) -> np.ndarray:
+    if "weight" not in window.impressions:
+        return np.ones(len(window.impressions), np.float32)
+    weights = window.impressions["weight"].to_numpy()
+    return weights / weights.mean()
 
 
 def _embedded(groups: dict[str, Columns]) -> Iterator[tuple[Columns, str]]:

@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 class Window(NamedTuple):
     log: EncodedLog
-    impressions: pl.DataFrame  # user (a hash), item (a catalogue row), time, request, each label
+    impressions: pl.DataFrame  # user (a hash), item (a row), time, request, labels, any weight
     by_request: bool  # how same-moment GAUC is taken
     clock: Clock
 
@@ -62,6 +62,8 @@ class WindowReader:
             log = EncodedLog.of(records, self._encoder.catalog)
         names = ("item", "time", "request", *label_names(self._config))
         impressions = {name: records[name].values.numpy() for name in names}
+        if "weight" in records:
+            impressions["weight"] = records["weight"].values.numpy()
         impressions["user"] = records["user_key"].values.numpy()[log.block]
         by_request, *clock = (int(records[key].values[0]) for key in ("by_request", *CLOCK_KEYS))
         return Window(log, pl.DataFrame(impressions), bool(by_request), Clock(*clock))

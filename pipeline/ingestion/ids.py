@@ -1,0 +1,58 @@
+"""Keeps one id from standing for strangers, and one user or item from having two."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipeline.config.data import Data
+from pipeline.ingestion.reading.layout import ROW
+from pipeline.ingestion.reading.rows import FILE, ID_ROLES, POINT_ZERO, InputFile
+
+VISITOR, STRANGER = "visitor:", "anonymous:"  # begin the names that logged-out rows get
+Spellings = dict[tuple[str, bool], list[tuple[int, str]]]  # by role and `.0`: files and examples
+
+
+def is_logged_out() -> pl.Expr:
+    return pl.col("user").str.starts_with(VISITOR) | pl.col("user").str.starts_with(STRANGER)
+
+
+def with_strangers_named(rows: pl.DataFrame, data: Data) -> pl.DataFrame:
+    """A row with no user takes its visitor's name, or else one of its own."""
+    if "user" not in rows:
+        return rows
+    users = rows["user"].unique()
+    placeholders = ["", *(each.lower() for each in data.anonymous)]
+    if missing := users.filter(users.str.to_lowercase().is_in(placeholders)).to_list():
+        name = pl.format(STRANGER + "{}-{}", FILE, ROW)
+        if "visitor" in rows:
+            is_known = ~pl.col("visitor").str.to_lowercase().is_in(placeholders)
+            name = pl.when(is_known).then(VISITOR + pl.col("visitor")).otherwise(name)
+        rows = rows.with_columns(
+            user=pl.when(pl.col("user").is_in(missing)).then(name).otherwise("user")
+        )
+    return rows.drop("visitor", strict=False)
+
+
+def find_spellings(rows: pl.DataFrame) -> Spellings:
+    """Whether whole numbers come as `1042`, as `1042.0`, or as both."""
+    found: Spellings = {}
+    for role in (role for role in ID_ROLES if role in rows):
+        for as_float, pattern in ((False, r"^\d+$"), (True, POINT_ZERO)):
+            if (
+                example := rows.select(FILE, role)
+                .filter(pl.col(role).str.contains(pattern))[:1]
+                .rows()
+            ):
+                found[role, as_float] = example
+    return found
+
+
+def mixed_spellings(spellings: Spellings, files: list[InputFile]) -> Iterator[str]:
+    for role in ID_ROLES:
+        if (role, True) in spellings and (role, False) in spellings:
+            (file, value), (other_file, other) = (min(spellings[role, f]) for f in (True, False))
+            yield (
+                f"{files[file].layout.path} has the {role} {value!r}, and "
+                f"{files[other_file].layout.path} has {other!r}. If 7.0 is the id 7, set "
+                "data.float_ids to true; if they differ, set it to false."
+            )
