@@ -44,7 +44,7 @@ def conclude(
         ledger.first_bad_rows(),
         FileSystems.join(output.summary_dir, SET_ASIDE_FILE),
     )
-    write_set_aside(listing, bad_rows, plan.files)
+    write_set_aside(listing, bad_rows, plan.paths)
     if isinstance(whole, list) and whole:
         raise DataError(min(whole))
     for source in config.sources:
@@ -131,10 +131,9 @@ def _refuse_many_bad_rows(
     if count <= limit * read:
         return
     reason = max(bad, key=lambda reason: bad[reason])
-    numbers = [file.number for file in plan.files if file.source == source]
-    rows = bad_rows.filter(pl.col(FILE).is_in(numbers), reason=reason)
+    rows = bad_rows.filter(pl.col(FILE).is_in(plan.numbers[source]), reason=reason)
     example = "".join(
-        f", as in {plan.files[file].layout.path}, row {row}" + (f": {value!r}" if value else "")
+        f", as in {plan.paths[file]}, row {row}" + (f": {value!r}" if value else "")
         for file, row, _, value in rows.head(1).iter_rows()
     )
     raise DataError(
@@ -170,7 +169,7 @@ def _notes(
 
 def _source_summary(source: str, ledger: Ledger, plan: ReadingPlan) -> SourceSummary:
     return SourceSummary(
-        files=sum(file.source == source for file in plan.files),
+        files=len(plan.numbers[source]),
         rows_read=ledger.read[source],
         rows_used=ledger.read[source] - sum(ledger.reasons(source).values()),
         set_aside=ledger.reasons(source),

@@ -1,6 +1,7 @@
 """Ingestion as a Beam pipeline: from the input files to blocks, a catalogue and a summary."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -33,7 +34,9 @@ def ingest(
     scratch = Scratch(output.summary_dir)
     try:
         with make_pipeline() as pipeline:
-            _wire(pipeline, Stages(plan, output, scratch))
+            # Beam pickles the stages many times, so they go without the list of files.
+            files = pipeline | "Files" >> beam.Create(plan.groups)
+            _wire(files, Stages(replace(plan, groups=[]), output, scratch))
     finally:
         scratch.clear()
     if FileSystems.exists(refusal):
@@ -43,9 +46,8 @@ def ingest(
         return Summary.model_validate_json(file.read())
 
 
-def _wire(pipeline: beam.Pipeline, stages: Stages) -> None:
-    files = pipeline | "Files" >> beam.Create(stages.plan.groups)
-    impulse = pipeline | "Once" >> beam.Impulse()
+def _wire(files: beam.PCollection, stages: Stages) -> None:
+    impulse = files.pipeline | "Once" >> beam.Impulse()
 
     def once(stage: Callable[..., Any], *arguments: Any) -> AsSingleton:
         return AsSingleton(impulse | stage.__name__ >> beam.Map(_call_once, stage, *arguments))

@@ -6,7 +6,7 @@ import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.ingestion.reading.layout import ROW
-from pipeline.ingestion.reading.rows import FILE, ID_ROLES, POINT_ZERO, InputFile
+from pipeline.ingestion.reading.rows import FILE, ID_ROLES, POINT_ZERO
 
 VISITOR, STRANGER = "visitor:", "anonymous:"  # begin the names that logged-out rows get
 Spellings = dict[tuple[str, bool], list[tuple[int, str]]]  # by role and `.0`: files and examples
@@ -47,12 +47,12 @@ def find_spellings(rows: pl.DataFrame) -> Spellings:
     return found
 
 
-def mixed_spellings(spellings: Spellings, files: list[InputFile]) -> Iterator[str]:
+def mixed_spellings(spellings: Spellings, paths: list[str]) -> Iterator[str]:
     for role in ID_ROLES:
         if (role, True) in spellings and (role, False) in spellings:
             (file, value), (other_file, other) = (min(spellings[role, f]) for f in (True, False))
             yield (
-                f"{files[file].layout.path} has the {role} {value!r}, and "
-                f"{files[other_file].layout.path} has {other!r}. If 7.0 is the id 7, set "
+                f"{paths[file]} has the {role} {value!r}, and "
+                f"{paths[other_file]} has {other!r}. If 7.0 is the id 7, set "
                 "data.float_ids to true; if they differ, set it to false."
             )

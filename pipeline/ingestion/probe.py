@@ -22,7 +22,7 @@ from pipeline.ingestion.reading.times import TimeFormat, settle_format
 from pipeline.ingestion.set_aside import advice
 
 LOGS = ("impressions", "behaviors")
-_INSPECTED_FILES = 40
+_INSPECTED_FILES = 16
 _PARTITION_BYTES = 2**24
 _PACKED_RATIO = 4  # about how much smaller a compressed file is
 _SAMPLE_ROWS = 2000  # times taken from each file
@@ -34,22 +34,21 @@ class ReadingPlan:
     """How to read the data."""
 
     config: Config
-    files: list[InputFile]
-    groups: list[list[InputFile]]  # the same, as workers take them
+    groups: list[list[InputFile]]  # the files, as workers take them
+    paths: list[str]  # by file number
+    numbers: dict[str, range]  # of each source's files
+    columns: dict[str, set[str]]  # those read from each source, by our names
     partitions: int
     notes: list[str]
     refused_days: dict[date, int]  # with their digests
 
     def features_from(self, source: str) -> list[str]:
-        read = {
-            name for file in self.files if file.source == source for name in file.layout.columns
-        }
+        read = self.columns.get(source, ())
         return [name for name in self.config.features if column_of(name) in read]
 
     @property
     def joins_by_id(self) -> bool:
-        outcomes = (file for file in self.files if file.source == "outcomes")
-        return any("impression" in file.layout.columns for file in outcomes)
+        return "impression" in self.columns.get("outcomes", ())
 
     @property
     def features_from_events(self) -> list[str]:
@@ -89,13 +88,23 @@ def make_plan(
     features = _place_features(config, layouts)
     slices = _place_slices(config, layouts)
     files: list[InputFile] = []
+    numbers, columns = {}, {}
     for name in layouts:
         located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
         located = [_with_slices(slices[name], each) for each in located]
+        numbers[name] = range(len(files), len(files) + len(located))
+        columns[name] = set(located[0].columns)
         files += _inspect(config, name, located, len(files))
-    groups = group_files(files, [listed[file.source][file.layout.path] for file in files])
-    partitions = math.ceil(log_bytes / _PARTITION_BYTES)
-    return ReadingPlan(config, files, groups, partitions, notes, refused_days or {})
+    return ReadingPlan(
+        config=config,
+        groups=group_files(files, [listed[file.source][file.layout.path] for file in files]),
+        paths=[file.layout.path for file in files],
+        numbers=numbers,
+        columns=columns,
+        partitions=math.ceil(log_bytes / _PARTITION_BYTES),
+        notes=notes,
+        refused_days=refused_days or {},
+    )
 
 
 def _roles(config: Config, source: str) -> list[str]:

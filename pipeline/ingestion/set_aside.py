@@ -12,7 +12,6 @@ from pipeline.ingestion.reading.rows import (
     BAD_ROW,
     BAD_TIME,
     FILE,
-    InputFile,
 )
 from pipeline.ingestion.scratch import Scratch, Stored, load
 
@@ -64,12 +63,11 @@ def advice(reason: str) -> str:
     return _ADVICE.get(reason, "")
 
 
-def write_set_aside(path: str, bad: pl.DataFrame, files: list[InputFile]) -> None:
+def write_set_aside(path: str, bad: pl.DataFrame, paths: list[str]) -> None:
     """A leading apostrophe keeps a spreadsheet from running a value as a formula."""
     table = bad
     if len(bad):
-        paths = pl.Series(FILE, [file.layout.path for file in files])
-        table = bad.with_columns(paths.gather(bad[FILE]))
+        table = bad.with_columns(pl.Series(FILE, paths).gather(bad[FILE]))
         table = table.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1"))
     with create(path) as file:
         file.write(table.write_csv(quote_style="non_numeric").encode())

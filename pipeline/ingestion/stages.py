@@ -150,7 +150,7 @@ class Stages:
         return joinable
 
     def _problems(self, read: ReadCounts) -> list[str]:
-        return read.problems or list(mixed_spellings(read.spellings, self.plan.files))
+        return read.problems or list(mixed_spellings(read.spellings, self.plan.paths))
 
     def find_extent(self, read: ReadCounts) -> Extent | None:
         """None stops the later stages."""

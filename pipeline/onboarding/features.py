@@ -27,7 +27,7 @@ _REACTIONS = {
 _MAX_CODES = 50  # more distinct whole numbers than this are amounts, unless named as codes
 _MIN_REPEATED = 20
 _MARGIN = 8  # later rows may hold values this many times longer than the first rows do
-_OF_A_RANKING = {"score", "pctr", "prediction", "predicted", "position", "rank", "slot"}
+_OF_A_RANKING = {"score", "pctr", "prediction", "predicted", "position", "pos", "rank", "slot"}
 _OF_A_REQUEST = {"request", "req", "session", "impression", "cookie", "trace"}
 
 

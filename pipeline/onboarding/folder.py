@@ -51,8 +51,9 @@ def sort_folder(
 
     logs = [g for g in groups.values() if all(column(g[0], r) for r in ("user", "item", "time"))]
     only_the_log = logs and len(groups) == 1 and len(logs[0][1]) == len(everything)
-    if not logs and len(groups) == 1:
-        return {"impressions": _pattern(next(iter(groups.values()))[1], folder)}, notes
+    timed = [group for group in groups.values() if column(group[0], "time") or len(groups) == 1]
+    if not logs and len(timed) == 1:  # whose missing role is then asked for
+        return {"impressions": _pattern(timed[0][1], folder)}, notes
     if not logs or (only_the_log and not holds_config):
         if len(groups) > 1:
             raise ConfigError(

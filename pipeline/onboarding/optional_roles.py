@@ -14,7 +14,15 @@ _NAMES = {
     "request": ["request_id", "req_id", "page_view_id", "slate_id", "search_id", "impression_id"],
     "visitor": ["visitor_id", "cookie_id", "cookie", "anonymous_id", "device_id", "session_id"],
     "weight": ["sample_weight", "sampling_weight", "row_weight", "importance_weight"],
-    "position": ["position", "pos", "slot", "rank", "display_position", "list_position"],
+    "position": [
+        "position",
+        "pos",
+        "slot",
+        "rank",
+        "display_position",
+        "list_position",
+        "show_pos",
+    ],
     "baseline": ["old_score", "model_score", "pctr", "predicted_ctr", "prediction", "score"],
     "history": ["is_click", "clicked", "click", "clk", "is_clicked"],
 }

@@ -141,6 +141,8 @@ def positive_rule(values: pl.Series) -> dict[str, Any] | None:
         return {"at_least": max(numbers[len(numbers) // 2], above_lowest[0])}
     common = values.unique().sort()
     if positives := [value for value in common if _is_positive_word(value)]:
+        if len(positives) == len(common) > 1:  # among clicks, carts and orders, clicks are the rest
+            positives.remove(values.mode().sort()[0])
         return {"values": positives}
     raise ConfigError(
         f"Cannot tell which values of {values.name!r} are clicks ({', '.join(common[:8])}). "

@@ -153,6 +153,19 @@ def test_every_kind_of_an_event_stream_feeds_the_histories():
     assert {kind for b in result.records["test"] for kind in b["event/kind"]} == set(kind)
 
 
+def test_where_every_kind_is_a_reaction_the_rarer_ones_are_the_label():
+    kind = pl.Series(["clicks"] * 8 + ["carts", "orders"]).gather(LOG["time"] % 10)
+    save(LOG.drop("label").with_columns(type=kind))
+    assert initialised().data.positive.values == ["carts", "orders"]
+
+
+def test_a_log_with_no_user_beside_a_table_is_asked_for_one():
+    save(LOG.drop("user"))
+    save(pl.DataFrame({"item": range(30), "shelf": ["a", "b"] * 15}), "items.csv")
+    with pytest.raises(ConfigError, match=r"which column is the user.*log\.csv"):
+        initialised()
+
+
 def test_a_rare_label_leaves_the_clicks_in_the_histories():
     save(LOG.rename({"label": "is_click"}).with_columns(is_like=pl.col("time") % 50 == 0))
     config = initialised(label_column="is_like")

@@ -14,9 +14,10 @@ from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.transform.encoder import Encoder, joined
 from pipeline.transform.history import content_keys
 from pipeline.transform.schema import Records, feature_spec, ragged
+from serving.memory import return_freed_memory
 
-WINDOW_VALUES = 12_000_000  # encoded: over a million impressions with few features
-_BLOCKS_AT_ONCE = 512
+WINDOW_VALUES = 8_000_000  # encoded: about a million impressions with few features
+_BLOCKS_AT_ONCE, _CHUNKS_AHEAD = 512, 4
 Item = TypeVar("Item")
 
 
@@ -37,7 +38,7 @@ class WindowReader:
         """In the order of the files."""
         with tf.device("CPU"):
             blocks = tf.data.TFRecordDataset(files, "GZIP").batch(_BLOCKS_AT_ONCE)
-            chunks = iter(blocks.map(self._encode, tf.data.AUTOTUNE))
+            chunks = iter(blocks.map(self._encode, _CHUNKS_AHEAD))
         held: list[Records] = []
         values = 0
         for chunk, size in chunks:
@@ -57,6 +58,7 @@ class WindowReader:
         return encoded, tf.add_n([tf.size(field.flat_values) for field in encoded.values()])
 
     def _window(self, chunks: list[Records]) -> Window:
+        return_freed_memory()  # each thread would otherwise keep what its last window took
         with tf.device("CPU"):
             records = joined(chunks)
             log = EncodedLog.of(records, self._encoder.catalog)
