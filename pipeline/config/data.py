@@ -193,5 +193,10 @@ class Data(Section):
         return self
 
     @property
+    def is_event_stream(self) -> bool:
+        """One log of views, carts and the like gives both the impressions and the events."""
+        return self.behaviors is not None and self.behaviors.path == self.impressions.path
+
+    @property
     def events_have_item(self) -> bool:
         return not self.behaviors or self.behaviors.columns.get("item", "") is not None

@@ -13,13 +13,14 @@ from pipeline.ingestion.catalog import is_missing, pages
 from pipeline.ingestion.counts import summed
 from pipeline.ingestion.days import summarise_days
 from pipeline.ingestion.flat_sample import first_of_each_period, flat_records
+from pipeline.ingestion.intake import ReadCounts
 from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.leaks.audit import find_leaks, first_sampled
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import FILE
 from pipeline.ingestion.scratch import load, load_sums
 from pipeline.ingestion.set_aside import MAX_LISTED_ROWS, NOT_BAD, Ledger, advice, write_set_aside
-from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
+from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import SET_ASIDE_FILE, SourceSummary, SplitSummary, Summary
 from pipeline.ingestion.timing import DAY
 from pipeline.ingestion.writing import write_records

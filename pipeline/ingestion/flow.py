@@ -12,11 +12,12 @@ from pipeline.errors import DataError
 from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.conclusion import conclude
 from pipeline.ingestion.counts import add, summed
+from pipeline.ingestion.intake import ReadCounts
 from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
 from pipeline.ingestion.scratch import Scratch
-from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
+from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import SUMMARY_FILE, Summary
 
 _REFUSAL_FILE = "refusal.txt"
@@ -52,8 +53,8 @@ def _wire(files: beam.PCollection, stages: Stages) -> None:
     def once(stage: Callable[..., Any], *arguments: Any) -> AsSingleton:
         return AsSingleton(impulse | stage.__name__ >> beam.Map(_call_once, stage, *arguments))
 
-    pieces, read = _counting(files, ReadCounts, stages.read)
-    extent = once(stages.find_extent, read)
+    pieces, read = _counting(files, ReadCounts, stages.intake.read)
+    extent = once(stages.intake.find_extent, read)
     labelled = LabelCounts()
     if "outcomes" in stages.plan.config.sources:
         pieces, labelled = _counting(

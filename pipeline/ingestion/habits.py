@@ -87,10 +87,13 @@ def find_habits(counts: GapCounts, data: Data) -> Habits:
     # Equal rows show how often showings share a time.
     equal_rows = counts.exact_repeats * is_coarse
     late_clicks = _echoes(neighbours.skip_click, neighbours.skip_skip, skips, clicks)
+    # In an event stream, a cart is no showing: it answers the item's view in that visit.
+    has_kinds = data.is_event_stream and data.columns.kind == data.columns.label
+    visit = data.session_gap // MILLISECOND if has_kinds else 0
     return Habits(
         page_gap=page_gap,
         repeat_window=max(page_gap, _resend_window(repeats, skips, clicks)),
-        click_window=_click_window(repeats, equal_rows, skips, clicks),
+        click_window=max(visit, _click_window(repeats, equal_rows, skips, clicks)),
         late_click_window=_last_band(late_clicks, HOUR) if page_gap else 0,
         ties_are_apart=bool(equal_rows > repeats.skip_click[0] / 2),
     )

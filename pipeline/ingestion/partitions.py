@@ -22,21 +22,20 @@ def scatter(rows: pl.DataFrame, partitions: int, key: str = "user") -> Iterator[
         yield number, pack(part)
 
 
-def usable_rows(
-    rows: pl.DataFrame,
-    source: str,
-    span: tuple[int, int],
-    data: Data,
-    held_back: list[date],
-    ledger: Ledger,
-    scratch: Scratch,
+def within_span(
+    rows: pl.DataFrame, source: str, span: tuple[int, int], ledger: Ledger, scratch: Scratch
 ) -> pl.DataFrame:
-    """A log's rows without strays, excluded periods and repeats, in order of user and time."""
     usual = rows["time"].is_between(*span, closed="left")
     strays = rows.filter(~usual)
     moments = strays["time"].cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%SZ")
     ledger.set_aside_bad(source, bad_rows(strays, FAR_TIME, moments), scratch)
-    rows = rows.filter(usual).drop(FILE, ROW)
+    return rows.filter(usual).drop(FILE, ROW)
+
+
+def usable_rows(
+    rows: pl.DataFrame, source: str, data: Data, held_back: list[date], ledger: Ledger
+) -> pl.DataFrame:
+    """A log's rows without excluded periods and repeats, in order of user and time."""
     for period in excluded_periods(data):
         excluded = rows["time"].is_between(*period, closed="left")
         ledger.set_aside(source, EXCLUDED, int(excluded.sum()))

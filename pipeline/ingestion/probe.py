@@ -7,12 +7,21 @@ from datetime import date
 import polars as pl
 
 from pipeline.config import Config
-from pipeline.errors import ConfigError, DataError
+from pipeline.errors import DataError
+from pipeline.ingestion.columns import (
+    LOGS,
+    place_features,
+    place_slices,
+    role_names,
+    with_columns,
+    with_roles,
+    with_slices,
+)
 from pipeline.ingestion.fingerprint import list_sources
 from pipeline.ingestion.reading.files import packaging
 from pipeline.ingestion.reading.formats import find_layout, read_head
 from pipeline.ingestion.reading.groups import group_files, with_decimal_mark
-from pipeline.ingestion.reading.layout import Layout, missing_column, plain
+from pipeline.ingestion.reading.layout import Layout
 from pipeline.ingestion.reading.rows import (
     InputFile,
     column_of,
@@ -21,7 +30,6 @@ from pipeline.ingestion.reading.rows import (
 from pipeline.ingestion.reading.times import TimeFormat, settle_format
 from pipeline.ingestion.set_aside import advice
 
-LOGS = ("impressions", "behaviors")
 _INSPECTED_FILES = 16
 _PARTITION_BYTES = 2**24
 _PACKED_RATIO = 4  # about how much smaller a compressed file is
@@ -72,7 +80,7 @@ def make_plan(
     notes, log_bytes = [], 0
     for name, source in config.sources.items():
         sizes = listed[name]
-        wanted = [_role_spelling(config, name, role) for role in _roles(config, name)]
+        wanted = role_names(config, name)
         found, last = {}, None
         for path in sizes:
             found[path] = last = find_layout(path, source, config.key_of(name), wanted, last)
@@ -84,14 +92,14 @@ def make_plan(
         notes += [f"{path} is empty." for path, layout in found.items() if not layout]
         if name in LOGS:
             log_bytes += sum(n * (_PACKED_RATIO if packaging(p) else 1) for p, n in sizes.items())
-        layouts[name] = _with_roles(config, name, layouts[name])
-    features = _place_features(config, layouts)
-    slices = _place_slices(config, layouts)
+        layouts[name] = with_roles(config, name, layouts[name])
+    features = place_features(config, layouts)
+    slices = place_slices(config, layouts)
     files: list[InputFile] = []
     numbers, columns = {}, {}
     for name in layouts:
-        located = [_with_columns(config, name, features[name], each) for each in layouts[name]]
-        located = [_with_slices(slices[name], each) for each in located]
+        located = [with_columns(config, name, features[name], each) for each in layouts[name]]
+        located = [with_slices(slices[name], each) for each in located]
         numbers[name] = range(len(files), len(files) + len(located))
         columns[name] = set(located[0].columns)
         files += _inspect(config, name, located, len(files))
@@ -105,126 +113,6 @@ def make_plan(
         notes=notes,
         refused_days=refused_days or {},
     )
-
-
-def _roles(config: Config, source: str) -> list[str]:
-    data = config.data
-    return {
-        "impressions": ["user", "item", "time"]
-        + [role for role in config.roles if role not in ("user", "item", "time", "kind")],
-        "outcomes": ["user", "item", "time", "impression"][: 3 + ("impression" in config.roles)],
-        "behaviors": ["user", "time"]
-        + ["item"] * data.events_have_item
-        + ["kind"] * data.event_kinds,
-        "items": ["item"],
-        "users": ["user"],
-    }[source]
-
-
-def _with_roles(config: Config, source: str, layouts: list[Layout]) -> list[Layout]:
-    """Some roles are read where the first file has them."""
-
-    def present(*roles: str) -> list[str]:
-        given = (role for role in roles if role in config.roles)
-        declined = {role for role, name in config.sources[source].columns.items() if name is None}
-        spellings = {r: _role_spelling(config, source, r) for r in given if r not in declined}
-        return [role for role, spelling in spellings.items() if layouts[0].find(spelling)]
-
-    roles = _roles(config, source)
-    if source == "outcomes":
-        by_id = present("impression")
-        roles = by_id + present("time") if by_id else roles[:3]
-    if source in ("behaviors", "outcomes") and "user" in roles:
-        roles += present("visitor")
-    located = [
-        {role: _locate_role(config, source, role, each) for role in roles} for each in layouts
-    ]
-    for layout, columns in zip(layouts, located, strict=True):
-        if len(set(columns.values())) < len(columns):
-            raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
-    return [replace(each, columns=c) for each, c in zip(layouts, located, strict=True)]
-
-
-def _role_spelling(config: Config, source: str, role: str) -> str:
-    return config.sources[source].columns.get(role) or config.roles[role]
-
-
-def _spelling(config: Config, source: str, name: str) -> str:
-    """What a source calls a feature."""
-    return config.sources[source].columns.get(name) or config.features[name].column or name
-
-
-def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
-    wanted = _role_spelling(config, source, role)
-    if found := layout.find(wanted):
-        return found
-    own = source != "impressions" or role in config.data.impressions.columns
-    raise missing_column(wanted, f"{layout.key if own else 'data'}.columns.{role}", [layout])
-
-
-def _locate_feature(config: Config, source: str, name: str, layout: Layout) -> str:
-    wanted = _spelling(config, source, name)
-    if found := layout.find(wanted):
-        return found
-    if layout.format == "json":  # a key may first appear past the head
-        return wanted
-    raise missing_column(wanted, f"features.{name}", [layout])
-
-
-def _place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
-    """The features that each source gives: a table's if it has the column, else the logs'."""
-
-    def holds(source: str, name: str) -> bool:
-        declined = config.sources[source].columns.get(name, "") is None
-        wanted = _spelling(config, source, name)
-        return not declined and any(layout.find(wanted) for layout in layouts[source])
-
-    placed: dict[str, list[str]] = {source: [] for source in layouts}
-    item_logs = LOGS if config.data.events_have_item else LOGS[:1]
-    places = {"item": ["items", *item_logs], "user": ["users", LOGS[0]], "context": [LOGS[0]]}
-    for name, feature in config.features.items():
-        sources = [source for source in places[feature.of] if source in layouts]
-        holders = [source for source in sources if holds(source, name)]
-        if not holders:
-            searched = [layouts[source][0] for source in sources]
-            raise missing_column(_spelling(config, sources[0], name), f"features.{name}", searched)
-        for source in holders if holders[0] in LOGS else holders[:1]:
-            placed[source].append(name)
-        if name in config.event_fields:
-            if not holds("behaviors", name):
-                setting = f"features.{name} describes events (unless it has `in_history: false`)"
-                wanted = _spelling(config, "behaviors", name)
-                raise missing_column(wanted, setting, layouts["behaviors"][:1])
-            placed["behaviors"].append(name)
-    return placed
-
-
-def _place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
-    placed: dict[str, list[str]] = {source: [] for source in layouts}
-    sources = [source for source in layouts if source not in ("behaviors", "outcomes")]
-    for name in config.slice_columns:
-        holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
-        if not holders:
-            raise missing_column(name, "gate.slices", [layouts[source][0] for source in sources])
-        if plain(name) == plain(_role_spelling(config, holders[0], "user")):
-            raise ConfigError(f"gate.slices: {name!r} is the user's id, which no report shows.")
-        placed[holders[0]].append(name)
-    return placed
-
-
-def _with_slices(names: list[str], layout: Layout) -> Layout:
-    columns = {}
-    for name in names:
-        if not (found := layout.find(name)) and layout.format != "json":
-            raise missing_column(name, "gate.slices", [layout])
-        columns[f"slice/{name}"] = found or name
-    return replace(layout, columns=layout.columns | columns)
-
-
-def _with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
-    columns = {column_of(n): _locate_feature(config, source, n, layout) for n in features}
-    separators = {column_of(n): s for n in features if (s := config.features[n].separator)}
-    return replace(layout, columns=layout.columns | columns, list_separators=separators)
 
 
 def _inspect(config: Config, name: str, layouts: list[Layout], first: int) -> list[InputFile]:

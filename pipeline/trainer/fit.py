@@ -71,10 +71,8 @@ class Steps:
             examples = iter(self._examples.of(batches))
             for left in range(len(batches.counts) // self._devices, 0, -pace.steps_per_call):
                 steps = min(left, pace.steps_per_call)
-                yield (
-                    steps,
-                    self._learner.train(examples, tf.constant(steps), pace, self._averaging),
-                )
+                loss = self._learner.train(examples, tf.constant(steps), pace, self._averaging)
+                yield steps, loss
 
 
 def epochs(

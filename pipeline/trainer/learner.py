@@ -95,13 +95,9 @@ class Learner:
                 training=True,
                 return_losses=True,
             )
-            losses = tf.add_n(
-                [
-                    tf.nn.sigmoid_cross_entropy_with_logits(example.labels[name], logit)
-                    for name, logit in prediction.logits.items()
-                ]
-            )
-            loss = tf.reduce_mean(losses * example.weights)
+            entropy = tf.nn.sigmoid_cross_entropy_with_logits
+            losses = [entropy(example.labels[n], logit) for n, logit in prediction.logits.items()]
+            loss = tf.reduce_mean(tf.add_n(losses) * example.weights)
             objective = tf.add_n([loss, *layers_losses]) / self.strategy.num_replicas_in_sync
         dense, sparse = tape.gradient(
             objective, (vector, rows), unconnected_gradients=tf.UnconnectedGradients.ZERO

@@ -14,10 +14,11 @@ from pipeline.ingestion.blocks.building import BlockCounts, Output
 from pipeline.ingestion.blocks.cutting import BlockSize
 from pipeline.ingestion.conclusion import conclude
 from pipeline.ingestion.counts import summed
+from pipeline.ingestion.intake import ReadCounts
 from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import make_plan
 from pipeline.ingestion.scratch import Scratch
-from pipeline.ingestion.stages import ReadCounts, SettleCounts, Stages, TidyCounts
+from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import Summary
 from pipeline.records import BLOCK_SPLITS, CATALOG
 
@@ -71,8 +72,8 @@ def run(
             str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
         )
         stages = Stages(plan, output, Scratch(f"{folder}/scratch"))
-        pieces, read = _drain(ReadCounts, (stages.read(each, chunk) for each in plan.groups))
-        extent = stages.find_extent(read)
+        pieces, read = _drain(ReadCounts, (stages.intake.read(each, chunk) for each in plan.groups))
+        extent = stages.intake.find_extent(read)
         labelled = LabelCounts()
         if "outcomes" in config.sources:
             pieces, labelled = _drain(

@@ -153,6 +153,15 @@ def test_every_kind_of_an_event_stream_feeds_the_histories():
     assert {kind for b in result.records["test"] for kind in b["event/kind"]} == set(kind)
 
 
+def test_a_cart_is_the_label_of_the_view_before_it():
+    views = LOG.drop("label").with_columns(event_type=pl.lit("view"))
+    carts = logs.later(views[:8], 20_000).with_columns(event_type=pl.Series(["cart", "buy"] * 4))
+    save(pl.concat([views, carts]))
+    found = run(initialised()).impressions()
+    assert [row[:3] for row in found] == [row[:3] for row in EXPECTED]
+    assert sorted(time for _, _, time, label in found if label) == LOG["time"][:8].to_list()
+
+
 def test_where_every_kind_is_a_reaction_the_rarer_ones_are_the_label():
     kind = pl.Series(["clicks"] * 8 + ["carts", "orders"]).gather(LOG["time"] % 10)
     save(LOG.drop("label").with_columns(type=kind))

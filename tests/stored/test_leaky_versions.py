@@ -11,7 +11,9 @@ import pytest
 from pipeline import api
 from pipeline.errors import GateRefusal
 from pipeline.registry import versions
+from serving.saved_model import LoadedModel
 from tests.leaks import logs
+from tests.shops import dinflow
 
 
 def stored(folder, case):
@@ -24,10 +26,18 @@ def stored(folder, case):
 
 def test_a_model_that_read_its_pages_clicks_is_judged_without_them(tmp_path):
     config, claimed = stored(tmp_path, logs.pages)
+    with LoadedModel(versions.live_version(config).folder) as model:
+        scores = model.warm_up()[1]["score"]
     outcome = api.run(config.changed({"model": {"kind": "din"}}))
     assert (outcome.status, outcome.version) == ("pushed", 2), outcome.reason
     live = versions.live_version(config).release.evaluation.overall.live
     assert claimed > max(live.gauc, outcome.test.gauc) + 0.08
+
+    assert versions.live_version(config).manifest.start.startswith("cold, because")
+    assert [version.number for version in versions.all_versions(config)] == [1, 2]
+    dinflow("rollback", config.file)
+    with LoadedModel(versions.live_version(config).folder) as model:
+        assert model.warm_up()[1]["score"].tolist() == scores.tolist()
 
 
 def test_a_model_that_holds_a_refused_column_is_not_comparable(tmp_path):

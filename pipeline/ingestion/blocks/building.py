@@ -117,7 +117,7 @@ def build_partition(
         sample = flat_sample(logged, whole.boundaries, whole.last_time, data.time_zone)
         counts.flat_sample = scratch.store(sample)
     impressions = _as_recorded(logged, catalog, whole, config)
-    if data.behaviors:
+    if data.behaviors and not data.is_event_stream:  # whose two readings share one clock
         counts.leads = scratch.store(count_leads(impressions, events, catalog, whole.clock, config))
 
     in_training = logged.filter(whole.boundaries.holds(TRAIN))

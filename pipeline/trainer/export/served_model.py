@@ -74,9 +74,8 @@ class ServedModel:
         if features:
             new = tf.where(encoded["item"].values == NO_ITEM)[:, 0]
             given = columns(encoded, "catalog/")
-            log = log.with_items_changed(
-                new, {f.name: tf.gather(given[f.name], new) for f in features}
-            )
+            changes = {field.name: tf.gather(given[field.name], new) for field in features}
+            log = log.with_items_changed(new, changes)
         return request, log, positions
 
     def _scored(self, log: EncodedLog) -> _Scored:
@@ -99,9 +98,8 @@ class ServedModel:
             by_candidate = tf.nest.map_structure(
                 lambda *parts: tf.concat(parts, 0), so_far.by_candidate, more.by_candidate
             )
-            return start + size, _Scored(
-                by_candidate, tf.maximum(so_far.event_group, more.event_group)
-            )
+            event_group = tf.maximum(so_far.event_group, more.event_group)
+            return start + size, _Scored(by_candidate, event_group)
 
         empty = {name: tf.zeros([0, reach.shape[0]]) for name in self._ranker.attention_names}
         first = _Scored(empty | {"score": tf.zeros([0])}, tf.fill(tf.shape(log.event_time), -1))
