@@ -8,6 +8,7 @@ import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND
+from pipeline.ingestion.ids import is_stranger
 from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
 
@@ -55,7 +56,7 @@ class GapCounts:
     @classmethod
     def of(cls, impressions: pl.DataFrame, exact_repeats: int) -> "GapCounts":
         """`impressions` are in order of user and time."""
-        rows = impressions.select("user", "item", "time", "label")
+        rows = impressions.select("user", "item", "time", "label").filter(~is_stranger())
         return cls(
             rows=len(rows),
             clicks=int((rows["label"] == 1).sum()),

@@ -13,7 +13,12 @@ Spellings = dict[tuple[str, bool], list[tuple[int, str]]]  # by role and `.0`: f
 
 
 def is_logged_out() -> pl.Expr:
-    return pl.col("user").str.starts_with(VISITOR) | pl.col("user").str.starts_with(STRANGER)
+    return pl.col("user").str.starts_with(VISITOR) | is_stranger()
+
+
+def is_stranger() -> pl.Expr:
+    """True for a row that cannot be tied to any other."""
+    return pl.col("user").str.starts_with(STRANGER)
 
 
 def with_strangers_named(rows: pl.DataFrame, data: Data) -> pl.DataFrame:
@@ -38,12 +43,9 @@ def find_spellings(rows: pl.DataFrame) -> Spellings:
     found: Spellings = {}
     for role in (role for role in ID_ROLES if role in rows):
         for as_float, pattern in ((False, r"^\d+$"), (True, POINT_ZERO)):
-            if (
-                example := rows.select(FILE, role)
-                .filter(pl.col(role).str.contains(pattern))[:1]
-                .rows()
-            ):
-                found[role, as_float] = example
+            matching = rows.select(FILE, role).filter(pl.col(role).str.contains(pattern))
+            if len(matching):
+                found[role, as_float] = [matching.row(0)]
     return found
 
 

@@ -15,9 +15,9 @@ from pipeline.ingestion.columns import LOGS
 from pipeline.ingestion.counts import count_values, extremes, histogram
 from pipeline.ingestion.days import day_digests, unchanged_days
 from pipeline.ingestion.ids import (
-    STRANGER,
     Spellings,
     find_spellings,
+    is_stranger,
     mixed_spellings,
     with_strangers_named,
 )
@@ -103,7 +103,7 @@ class Intake:
         rows = with_strangers_named(rows, self.plan.config.data)
         if "outcomes" not in self.plan.config.sources or self.plan.joins_by_id:
             return rows
-        joinable = rows.filter(~pl.col("user").str.starts_with(STRANGER))
+        joinable = rows.filter(~is_stranger())
         ledger.set_aside(source, NO_USER, len(rows) - len(joinable))
         return joinable
 

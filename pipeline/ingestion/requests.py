@@ -10,8 +10,9 @@ import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.ingestion.habits import item_repeats, same_as_before
+from pipeline.ingestion.ids import is_stranger
 from pipeline.ingestion.partitions import changes
-from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT, Ledger
+from pipeline.ingestion.set_aside import CLICK_ROW, NO_USER, REPEAT, Ledger
 from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.timing import DAY
 
@@ -30,6 +31,10 @@ def as_requested(
     rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger
 ) -> tuple[pl.DataFrame, PageCounts]:
     """Both are in order of user and time. `request` becomes a number, counted for each user."""
+    if habits.click_window and "clicked" not in rows:
+        # A stranger's click cannot find its row, and would pass for a second impression.
+        read, rows = len(rows), rows.filter(~is_stranger())
+        ledger.set_aside("impressions", NO_USER, read - len(rows))
     rows = _with_click_times(rows.with_columns(shown="time"))
     named = data.columns.request is not None
     if named:

@@ -93,8 +93,10 @@ def choose_events(draft: Draft, labels: pl.Series | None) -> None:
         draft.samples["behaviors"], draft.roles["kind"] = log, draft.roles["label"]
         draft.roles.pop("history", None)
         draft.settings["event_kinds"] = True, "every kind of row is an event of the histories"
-    elif "history" not in draft.roles and labels is not None and labels.sum() < _RARE * len(labels):
-        draft.settings["event_kinds"] = True, "clicks are rare, so skips are events too"
+    elif "history" not in draft.roles and labels is not None:
+        users = log.rows[draft.roles["user"]].n_unique()
+        if labels.sum() < min(_RARE * len(labels), users):
+            draft.settings["event_kinds"] = True, "clicks are rare, so skips are events too"
 
 
 def settle_spellings(draft: Draft) -> None:

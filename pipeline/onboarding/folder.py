@@ -65,11 +65,9 @@ def sort_folder(
     others = [group for group in groups.values() if not any(group is log for log in logs)]
     if not column(log := chosen["impressions"][0], "label"):
         beside = (group for group in groups.values() if group[0] is not log)
-        if outcomes := next(
-            (group for group in beside if holds_outcomes(group[0], log, folder)), None
-        ):
-            chosen["outcomes"] = outcomes
-            others = [group for group in others if group is not outcomes]
+        if tables := [group for group in beside if holds_outcomes(group[0], log, folder)]:
+            chosen["outcomes"] = max(tables, key=lambda group: group[0].size)
+            others = [group for group in others if group is not chosen["outcomes"]]
     for source, role in (("items", "item"), ("users", "user")):
         if tables := [group for group in others if is_table(group[0], role)]:
             chosen[source] = max(tables, key=lambda group: _usable_columns(group[0]))

@@ -32,6 +32,14 @@ def test_strangers_never_share_a_history(tmp_path, nobody):
         assert (block["user_requests"] == [0]) == (owner is not True)
 
 
+def test_strangers_hide_no_habit_and_their_click_rows_are_no_impressions(tmp_path):
+    shown = [(n % 2 * f"u{n % 19}", f"i{n}", START + 99_000 * n, 0) for n in range(1200)]
+    clicks = [(user, item, time + 30_000, 1) for user, item, time, _ in shown[::3]]
+    summary = run(configured(tmp_path, shown + clicks)).summary
+    assert (summary.impressions, summary.clicks) == (600, 200)
+    assert summary.sources["impressions"].set_aside["no user to join clicks by"] == 800
+
+
 def test_a_placeholder_can_be_named_or_be_a_user(tmp_path):
     rows = [(user, f"i{n}", START + 9000 * n, 1) for n, user in enumerate(["0", "NA"] * 5)]
     assert run(configured(tmp_path, rows, anonymous=["0"])).summary.users == 6
