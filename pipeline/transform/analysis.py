@@ -78,5 +78,7 @@ def _scalers(numbers: list[str], moments: Iterable[np.ndarray]) -> str:
     for name, (weight, total, squares) in zip(numbers, moments, strict=True):
         mean, mean_square = total / (weight or 1), squares / (weight or 1)
         deviation = max(mean_square - mean**2, 0) ** 0.5
-        scalers[name] = (mean, deviation if deviation > _SMALLEST_DEVIATION else 1)
+        scaler = (mean, deviation if deviation > _SMALLEST_DEVIATION else 1)
+        # Rounded, as the last digits depend on the order in which Beam added up.
+        scalers[name] = np.array(scaler, np.float32).tolist()
     return json.dumps(scalers)

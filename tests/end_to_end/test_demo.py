@@ -41,7 +41,10 @@ def scores(demo):
 
 def test_it_pushes_a_dsin_that_ranks_the_browsed_category_first(demo):
     output = demo[1].stdout
-    assert float(re.search(r"Pushed version 1\. Test GAUC ([\d.]+)", output)[1]) > 0.68
+    assert (
+        float(re.search(r"Pushed version 1\. Test same.*\nTest: .*? GAUC ([\d.]+)", output)[1])
+        > 0.68
+    )
     browsed = re.search(r"the category of (\w+) and (\w+)", output).groups()
     assert set(re.findall(r"^ +[12] +(\w+) +0\.\d+", output, re.MULTILINE)) == set(browsed)
     [version] = json.loads(dinflow("versions", demo[0] / "shop.yaml", "--json").stdout)["versions"]

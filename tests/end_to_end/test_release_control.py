@@ -54,6 +54,8 @@ def until(folder, last_day, **sections):
     files = {"impressions": log, "items": items.sort("item")}
     small = {"model": {"kind": "base"}, "training": {"epochs": 2}}
     small["gate"] = {"slices": ["app", "weight"], "beat_baseline": True}
+    # The order within a shelf is noise, which on a day of rows moves GAUC by 0.01.
+    small["gate"]["tolerance"] = 0.03
     features = {"shelf": {"of": "item"}}
     return configured(
         folder, lambda *_: save(folder, DATA, features, **files), True, **small | sections
@@ -85,8 +87,10 @@ def story(tmp_path_factory):
     config, logger = until(folder, 8), logging.getLogger("pipeline.trainer.fit")
     logger.setLevel(logging.INFO)
     logger.addHandler(handler := RollBackOnce(config))
-    told["during a rollback"] = api.run(config)
-    logger.removeHandler(handler)
+    try:
+        told["during a rollback"] = api.run(config)
+    finally:
+        logger.removeHandler(handler)
     return told
 
 

@@ -96,7 +96,8 @@ def test_a_paired_standard_error_matches_a_bootstrap_over_users():
 
 def test_a_lead_in_ranking_counts_only_beyond_its_noise():
     def model(right, loss):
-        counts = {"impressions": 2.0, "pairs": 1.0, "right": np.array(right, float), "loss": loss}
+        counts = {"impressions": 2.0, "weight": 2.0, "pairs": 1.0, "loss": loss}
+        counts["right"] = np.array(right, float)
         return UserSums(pl.DataFrame(counts))
 
     before = model([1, 0, 0, 0], loss=1.0)

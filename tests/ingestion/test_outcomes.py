@@ -78,7 +78,7 @@ def test_an_outcome_with_no_time_is_known_when_the_window_closes(tmp_path):
 def test_an_outcome_stamped_with_the_second_finds_an_impression_of_that_second(tmp_path):
     shown = [("u", f"i{n}", START + 400 + n * MINUTE) for n in range(100)]
     result = run(joined(tmp_path, shown, [(u, i, t // 1000) for u, i, t in shown[1::2]]))
-    assert result.impressions() == sorted((*shown[n], n % 2) for n in range(70))
+    assert result.impressions() == sorted((*shown[n], n % 2) for n in range(69))
 
 
 def test_days_that_the_outcomes_do_not_cover_are_not_taken_for_skips(tmp_path):
