@@ -107,7 +107,7 @@ def test_a_rejected_model_shows_its_report_and_fails_the_run(tmp_path):
     log = cluster.volume / "impressions.csv"
     pl.read_csv(log).with_columns(pl.col("clicked").shuffle(seed=1)).write_csv(log)
     cluster.compile()
-    assert "Nothing was pushed. Test GAUC" in cluster.run(succeeds=False)
+    assert "Nothing was pushed. Test same-moment GAUC" in cluster.run(succeeds=False)
     assert cluster.figures()["pushed"] == 0
     assert cluster.figures()["gauc"] < 0.56
     assert "not clearly better than chance" in cluster.page()
