@@ -35,7 +35,7 @@ def saved_weights(ranker: Ranker, state: State) -> tuple[list[np.ndarray], ...]:
 class DenseWeights:
     """Keras's Adam, with its moving average.
 
-    It trains all the weights as one vector, as it spends twenty ops on each variable.
+    It trains all the weights as one vector, as each variable would add twenty ops to trace.
     """
 
     def __init__(self, ranker: Ranker, learning_rate: float) -> None:

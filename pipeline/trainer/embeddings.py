@@ -21,22 +21,15 @@ class Table:
         self.accumulator = tf.Variable(tf.fill(shape, INITIAL_ACCUMULATOR))
         self._start: tuple[np.ndarray | float, ...] = (0.0, INITIAL_ACCUMULATOR)
 
-    def learn(self, rows: tf.Tensor, gradient: tf.Tensor, rate: float, for_xla: bool) -> None:
+    def learn(self, rows: tf.Tensor, gradient: tf.Tensor, rate: float) -> None:
         """Keras's optimisers would touch the whole table. Only the padding row may repeat."""
+        # Raw ops, so that each of several devices updates its own copy.
         vectors, accumulator = self.vectors.handle, self.accumulator.handle
-        if for_xla:  # which lacks the fused kernel
-            tf.raw_ops.ResourceScatterAdd(resource=accumulator, indices=rows, updates=gradient**2)
-            change = rate * gradient / (tf.sqrt(tf.gather(self.accumulator, rows)) + _EPSILON)
-            tf.raw_ops.ResourceScatterSub(resource=vectors, indices=rows, updates=change)
-        else:
-            tf.raw_ops.ResourceSparseApplyAdagradV2(
-                var=vectors,
-                accum=accumulator,
-                lr=rate,
-                epsilon=_EPSILON,
-                grad=gradient,
-                indices=rows,
-            )
+        tf.raw_ops.ResourceScatterAdd(
+            resource=accumulator, indices=rows, updates=gradient * gradient
+        )
+        change = rate * gradient / (tf.sqrt(tf.gather(self.accumulator, rows)) + _EPSILON)
+        tf.raw_ops.ResourceScatterSub(resource=vectors, indices=rows, updates=change)
 
     def start_from(self, vectors: np.ndarray, accumulator: np.ndarray) -> None:
         self.vectors.assign(vectors)

@@ -75,7 +75,7 @@ class Learner:
             return self._lesson(example, pace.tricks)
 
         def learn(example: Example) -> tf.Tensor:
-            return self._apply(find(example), example, averaging, pace.tricks)
+            return self._apply(find(example), example, averaging)
 
         if pace.tricks.fixed_shapes and devices == 1:
             learn = tf.function(learn, jit_compile=True, autograph=False)
@@ -106,9 +106,7 @@ class Learner:
         sparse = {name: tf.convert_to_tensor(gradient) for name, gradient in sparse.items()}
         return _Lesson(tf.math.divide_no_nan(loss, counted), dense, sparse, moving)
 
-    def _apply(
-        self, lesson: _Lesson, example: Example, averaging: float, tricks: Tricks
-    ) -> tf.Tensor:
+    def _apply(self, lesson: _Lesson, example: Example, averaging: float) -> tf.Tensor:
         self.dense.learn(lesson.dense_gradient, lesson.moving, averaging)
         replica = tf.distribute.get_replica_context()
         impressions = tf.cast(tf.size(example.weights) * replica.num_replicas_in_sync, tf.float32)
@@ -120,8 +118,7 @@ class Learner:
                 gradient = tf.math.unsorted_segment_sum(gathered, place, tf.size(rows))
             # The gradient of the summed loss, so that Adagrad's start suits any batch size.
             gradient = (gradient + self._penalty_gradient(name, rows)) * impressions
-            rate = self.settings.embedding_learning_rate
-            self.tables[name].learn(rows, gradient, rate, for_xla=tricks.fixed_shapes)
+            self.tables[name].learn(rows, gradient, self.settings.embedding_learning_rate)
         return lesson.loss
 
     def _rows(self, example: Example) -> Columns:

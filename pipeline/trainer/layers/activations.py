@@ -15,8 +15,7 @@ class Dice(keras.layers.Layer):
     """`p s + (1 - p) alpha s` with `p = sigmoid((s - E[s]) / sqrt(Var[s] + 1e-8))` (DIN, eq. 9).
 
     `call` trains, with the batch's moments. `folded` uses moving averages that start from the first
-    batch, so they are right after a short run too. Dice is much of DIN's training time, hence
-    the hand-written gradient, in two functions that XLA can compile.
+    batch, so they are right after a short run too.
     """
 
     def build(self, shape: tuple[int | None, int]) -> None:
@@ -30,22 +29,9 @@ class Dice(keras.layers.Layer):
     def call(self, s: Tensor, copies: Tensor | None = None) -> Tensor:
         """Training, on [rows, channels]. Each row counts in the moments `copies` times."""
         copies = ops.ones_like(s[:, 0]) if copies is None else ops.cast(copies, s.dtype)
-        forward, backward = _forward, _backward
-        if tricks().compiled_dice:
-            forward, backward = compiled(forward), compiled(backward)
-
-        @ops.custom_gradient
-        def with_batch_moments(s: Tensor, alpha: Tensor, copies: Tensor) -> tuple[Tensor, Callable]:
-            share = copies / ops.maximum(ops.sum(copies), 1)
-            y, mean, variance = forward(s, alpha, share)
-
-            def gradient(*upstream: Tensor) -> tuple[Tensor, ...]:
-                dy = ops.convert_to_tensor(tree.flatten(upstream)[0])
-                return *backward(s, alpha, share, mean, variance, dy), ops.zeros_like(share)
-
-            return (y, mean, variance), gradient
-
-        y, mean, variance = with_batch_moments(s, self.alpha + 0, copies)
+        share = copies / ops.maximum(ops.sum(copies), 1)
+        forward = _compiled_forward if tricks().compiled_dice else _forward
+        y, mean, variance = forward(s, self.alpha + 0, share)
         self._track(mean, variance, ops.cast(ops.sum(copies) > 1, s.dtype))
         return y
 
@@ -84,6 +70,22 @@ def _forward(s: Tensor, alpha: Tensor, share: Tensor) -> tuple[Tensor, Tensor, T
     variance = _total(ops.square(s - mean), share)
     slope = ops.rsqrt(variance + _EPSILON)
     return s * (alpha + (1 - alpha) * ops.sigmoid(s * slope - mean * slope)), mean, variance
+
+
+def _compiled_forward(s: Tensor, alpha: Tensor, share: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """With a hand-written gradient, each half in few passes over memory. It pays on many rows."""
+
+    @ops.custom_gradient
+    def forward(s: Tensor, alpha: Tensor, share: Tensor) -> tuple[Tensor, Callable]:
+        y, mean, variance = compiled(_forward)(s, alpha, share)
+
+        def gradient(*upstream: Tensor) -> tuple[Tensor, ...]:
+            dy = ops.convert_to_tensor(tree.flatten(upstream)[0])
+            return *compiled(_backward)(s, alpha, share, mean, variance, dy), ops.zeros_like(share)
+
+        return (y, mean, variance), gradient
+
+    return forward(s, alpha, share)
 
 
 def _backward(
