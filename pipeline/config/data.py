@@ -195,7 +195,7 @@ class Data(Section):
     @property
     def is_event_stream(self) -> bool:
         """One log of views, carts and the like gives both the impressions and the events."""
-        return self.behaviors is not None and self.behaviors.path == self.impressions.path
+        return self.behaviors == self.impressions
 
     @property
     def events_have_item(self) -> bool:

@@ -55,3 +55,11 @@ def test_a_weight_must_be_above_zero(tmp_path):
     rows = [("u", f"i{n}", START + 9000 * n, 1, n % 2) for n in range(10)]
     with pytest.raises(DataError, match="weight is not above 0"):
         run(configured(tmp_path, rows, "weight"))
+
+
+def test_a_log_that_is_its_own_behaviour_log_by_another_clock_is_tested_for_early_clicks(tmp_path):
+    rows = [(f"u{n % 9}", f"i{n}", START + 99_000 * n, int(n % 3 == 0)) for n in range(900)]
+    rows = [(*row, row[2] + (-5000 if row[3] else 5000)) for row in rows]
+    log = write_csv(tmp_path / "log.csv", [*HEADER, "stamp"], rows)
+    with pytest.raises(DataError, match="before their own impressions"):
+        run(configure(log, behaviors={"path": log, "columns": {"time": "stamp"}}))
