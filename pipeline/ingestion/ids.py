@@ -21,16 +21,20 @@ def is_stranger() -> pl.Expr:
     return pl.col("user").str.starts_with(STRANGER)
 
 
+def is_placeholder(ids: pl.Series, anonymous: list[str]) -> pl.Series:
+    """True for an id that is empty, or one of `anonymous` in any letter case."""
+    return ids.str.to_lowercase().is_in(["", *(each.lower() for each in anonymous)])
+
+
 def with_strangers_named(rows: pl.DataFrame, data: Data) -> pl.DataFrame:
     """A row with no user takes its visitor's name, or else one of its own."""
     if "user" not in rows:
         return rows
     users = rows["user"].unique()
-    placeholders = ["", *(each.lower() for each in data.anonymous)]
-    if missing := users.filter(users.str.to_lowercase().is_in(placeholders)).to_list():
+    if missing := users.filter(is_placeholder(users, data.anonymous)).to_list():
         name = pl.format(STRANGER + "{}-{}", FILE, ROW)
         if "visitor" in rows:
-            is_known = ~pl.col("visitor").str.to_lowercase().is_in(placeholders)
+            is_known = ~is_placeholder(rows["visitor"], data.anonymous)
             name = pl.when(is_known).then(VISITOR + pl.col("visitor")).otherwise(name)
         rows = rows.with_columns(
             user=pl.when(pl.col("user").is_in(missing)).then(name).otherwise("user")

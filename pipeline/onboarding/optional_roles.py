@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from pipeline.config.data import NO_USER
+from pipeline.ingestion.ids import is_placeholder
 from pipeline.ingestion.reading.numbers import parse_labels, parse_numbers
 from pipeline.onboarding.roles import is_binary, squeezed
 from pipeline.onboarding.samples import Sample
@@ -33,8 +34,7 @@ def optional_roles(log: Sample, roles: dict[str, str], labels: pl.Series | None)
     """`labels` are None for a log of positives."""
     found: dict[str, str] = {}
     users = log.rows[roles["user"]]
-    placeholders = [each.lower() for each in anonymous_ids(users)]
-    has_strangers = (users.is_null() | users.str.to_lowercase().is_in(placeholders)).any()
+    has_strangers = is_placeholder(users.fill_null(""), anonymous_ids(users)).any()
 
     def fits(role: str, values: pl.Series) -> bool:
         match role:

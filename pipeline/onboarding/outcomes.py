@@ -20,18 +20,19 @@ def named_as_outcomes(path: str, folder: str) -> bool:
 
 def holds_outcomes(table: Sample, log: Sample, folder: str) -> bool:
     """By its name, or because nearly all its rows are among the log's."""
-    if not (keys := _shared_keys(table, log)) or table.size > 2 * log.size:
+    outcomes, shown = _key_columns(table), _key_columns(log)
+    if not (keys := _shared_keys(outcomes, shown)) or table.size > 2 * log.size:
         return False
     if named_as_outcomes(table.path, folder) and not named_as_outcomes(log.path, folder):
         return True
-    found = _key_columns(table).join(_key_columns(log), on=keys, how="semi")
+    found = outcomes.join(shown, on=keys, how="semi")
     return len(found) > 0.9 * len(table.rows)
 
 
 def labels_and_window(table: Sample, log: Sample) -> tuple[pl.Series, str]:
     """Roughly, each row's label; and the shortest window that holds 99% of the outcomes."""
-    keys, shown, outcomes = _shared_keys(table, log), _key_columns(log), _key_columns(table)
-    if not keys:
+    outcomes, shown = _key_columns(table), _key_columns(log)
+    if not (keys := _shared_keys(outcomes, shown)):
         return pl.zeros(len(shown), pl.Int8, eager=True), _WINDOWS[0]
     labels = shown.select(pl.struct(keys).is_in(outcomes.select(pl.struct(keys))[:, 0].implode()))
     timed = [rows.drop_nulls("time").sort("time") for rows in (outcomes, shown)]
@@ -43,8 +44,8 @@ def labels_and_window(table: Sample, log: Sample) -> tuple[pl.Series, str]:
     return labels.to_series().cast(pl.Int8), next(enough, _WINDOWS[-1])
 
 
-def _shared_keys(table: Sample, log: Sample) -> list[str]:
-    shared = set(_key_columns(table).columns) & set(_key_columns(log).columns)
+def _shared_keys(outcomes: pl.DataFrame, shown: pl.DataFrame) -> list[str]:
+    shared = set(outcomes.columns) & set(shown.columns)
     return next((keys for keys in (["impression"], ["user", "item"]) if shared >= set(keys)), [])
 
 

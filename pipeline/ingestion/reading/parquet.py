@@ -10,6 +10,7 @@ import pyarrow.parquet
 from pipeline.errors import DataError
 from pipeline.ingestion.reading.files import open_bytes
 from pipeline.ingestion.reading.layout import ROW, Layout
+from pipeline.ingestion.reading.rows import ID_ROLES
 
 _BYTES_PER_ROW = 40
 
@@ -41,7 +42,7 @@ def read_parquet(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
 def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
     if ours == "time" and values.dtype in (pl.Datetime, pl.Date):
         return values
-    if ours in ("user", "item", "impression") and values.dtype.is_float():
+    if ours in ID_ROLES and values.dtype.is_float():
         exact = 2**24 if values.dtype == pl.Float32 else 2**53
         if (values.fill_nan(None).abs() > exact).any():
             raise DataError(
