@@ -19,7 +19,8 @@ SPEED = {
     "memory": "memory",
     "grpc": "commands",
 }
-QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality") | {"ablation": "ablation"}
+QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality")
+QUALITY |= {"ablation": "ablation", "daily": "daily"}
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

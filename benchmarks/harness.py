@@ -15,6 +15,7 @@ import psutil
 
 from pipeline.cli.terminal import result_console
 from pipeline.config import Config
+from pipeline.records import TRAIN
 from pipeline.runners.local import prepared
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ def untrained(config: Config, data: "TrainingData") -> "Fitted":
     from pipeline.trainer.calibration import Calibration
     from pipeline.trainer.fit import Fitted, new_learner
 
-    return Fitted(new_learner(config, data).state(), Calibration(), [], None)
+    state, records = new_learner(config, data).state(), data.item_records[TRAIN]
+    return Fitted(state, state, Calibration(), records, data.train.until, [], None)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
 from pipeline.runners.comparison import Bench
 from pipeline.trainer.export.saving import export_model
-from pipeline.trainer.fit import Steps, new_learner
+from pipeline.trainer.fit import new_learner
+from pipeline.trainer.steps import Steps
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN
 from serving.memory import keeping_all_freed_memory
@@ -44,7 +45,7 @@ def _model_rows(setup: Setup) -> Iterator[list[str]]:
             default = log.changed({"model.kind": kind})
             configs = (default.changed(_MATCHED[kind]), default)
             file = setup.folder / "arrays.npz"
-            write_arrays(default, bench.data, bench.data.windows(), file)
+            write_arrays(default, bench.data, bench.data.train.windows(), file)
             peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
 
             theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
@@ -72,7 +73,8 @@ def _row(
 def training_speed(config: Config, data: TrainingData) -> float:
     """The steps of `dinflow run`, input pipeline included, once tracing and compiling are over."""
     steps = Steps(config, data, new_learner(config, data))
-    calls = chain.from_iterable(steps.epoch() for _ in count())
+    schedule = steps.schedule(data.train)
+    calls = chain.from_iterable(steps.through(schedule) for _ in count())
     return rows_per_second(lambda: next(calls), warm_up=30)
 
 
@@ -95,12 +97,13 @@ def tables(setup: Setup) -> None:
 
 
 def _spread(data: TrainingData, size: int) -> TrainingData:
-    [window] = data.windows()
+    [window] = data.train.windows()
     items = window.log.item_fields
     rows = FIRST_KNOWN + np.random.default_rng(0).integers(size, size=len(items["item"]))
     log = window.log._replace(item_fields=items | {"item": tf.constant(rows)})
     spread = copy(data)
-    spread.windows = lambda _: iter([window._replace(log=log)])
+    spread.train = copy(data.train)
+    spread.train.windows = lambda _: iter([window._replace(log=log)])
     spread.encoder = copy(data.encoder)
     spread.encoder.vocabularies = data.encoder.vocabularies | {"item": np.arange(size)}
     return spread

@@ -29,5 +29,5 @@ def write_shops(parent: Path) -> Iterator[Config]:
     for name, shop in SHOPS.items():
         folder = parent / name
         simulate(shop).write(folder)
-        (folder / "config.yaml").write_text(SHOP_CONFIG.replace("name: shop", f"name: {name}"))
-        yield load_config(folder / "config.yaml")
+        (folder / "config.yaml").write_text(SHOP_CONFIG)
+        yield load_config(folder / "config.yaml").changed({"name": name, "data.event_kinds": True})

@@ -88,7 +88,7 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
             "config": fingerprints.transform_settings(config),
             "code": code_fingerprint("transform"),
         },
-        splits_config=SplitsConfig(analyze=[TRAIN, CATALOG]),
+        splits_config=SplitsConfig(analyze=[TRAIN, VALIDATION, CATALOG]),
         materialize=False,  # the Trainer applies the graph as it streams the raw blocks
         disable_analyzer_cache=True,
         disable_statistics=True,

@@ -67,7 +67,7 @@ def block_fields(config: Config) -> list[Field]:
         *[Field("weight", "context", "number", "training")] * ("weight" in config.roles),
         *(
             Field(k, "context", "integer", "training")
-            for k in ("request", "shown_after", "sampled")
+            for k in ("request", "shown_after", "clicked_after", "sampled")
         ),
     ]
 

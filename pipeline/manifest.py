@@ -15,7 +15,7 @@ class Check(BaseModel):
 
     epoch: float
     seconds: float
-    train_loss: float
+    train_loss: float | None  # None if nothing was new to a warm start
     logloss: float
     auc: float
     gauc: float | None
@@ -37,14 +37,24 @@ class Check(BaseModel):
         )
 
 
+class Importance(BaseModel):
+    """How far validation log loss rises when one input is shuffled, with its standard error."""
+
+    input: str
+    rise: float
+    error: float
+
+
 class Manifest(BaseModel):
     format: int = 2
     config: Config  # with the tuned settings applied
     tuned: dict[str, Any] = {}
     start: str  # warm or cold, and why
-    trained_until: int  # the time of the last training impression
+    trained_until: int  # the time of the last impression that it has learned from
     checks: list[Check]
     best: Check
+    importances: list[Importance] = []
+    code: str = ""  # the fingerprint of the Trainer's
 
     @classmethod
     def read(cls, model_dir: str | Path) -> Self:

@@ -3,23 +3,24 @@
 A *block* is one user's events and some of that user's impressions, all from one split.
 
     user, user/<feature>            one value
-    user_requests                   one value: the user's requests in the training split
+    user_requests                   one value: the user's requests before the test split
     by_request                      one value: 1 if same-moment GAUC is taken within requests
     clock_step, _phase, _slack      one value each: the `Clock`
     event/time, event/<field>       one value for each event, oldest first
     item, label, context/<feature>  one value for each impression, oldest first
     time, request                   the same: when its request was made, and that one's number
     shown_after                     the same: how much later its own row is stamped
+    clicked_after                   the same: how much later its click was logged, or 0
     sampled                         the same: 1 for a sampled negative
     position, baseline, weight      the same, if the config has these roles, and so `impression`
     slice/<column>                  the same, for each column of `gate.slices` that is no feature
 
-A *page* of the catalogue split describes some items.
+A *page* of the catalogue split describes some items. Its counts end where the test split begins.
 
     catalog_item, catalog/<feature> one value for each item
-    catalog_users                   the same: the users who met it in training, in either log
-    catalog_shown                   the same: its logged training impressions
-    catalog_trained, catalog_clicks the same with sampled negatives, and its training clicks
+    catalog_users                   the same: the users who met it, in either log
+    catalog_shown                   the same: its logged impressions
+    catalog_trained, catalog_clicks the same with sampled negatives, and its clicks
     token/<field>, users/<field>    some of a field's categories, and the users who met each
 
 Ids and categories are bytes, and a multi-valued one stays joined by its separator. Numbers are

@@ -4,6 +4,7 @@ data:
   impressions: log_standard_4_25_to_5_08_pure.csv.gz
   items: video_features_basic_pure.csv
   columns: {user: user_id, item: video_id, time: time_ms, label: is_click}
+  event_kinds: true
 features:
   tag: {of: item, separator: ","}
   author_id: {of: item}

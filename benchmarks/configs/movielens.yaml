@@ -6,6 +6,8 @@ data:
   items: movies.csv
   users: users.csv
   columns: {user: user_id, item: movie, time: timestamp, label: liked}
+  event_kinds: true
+  max_events: 2000
 features:
   genres: {of: item, separator: "|"}
   age: {of: user}

@@ -1,54 +1,56 @@
-"""Writes batches and briefly trained weights, with the logits that TensorFlow gives on the CPU."""
+"""Records a real log's stream of batches, with the losses of TensorFlow's steps on the CPU."""
 
+import gzip
 import pickle
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from benchmarks.harness import Setup, bench_for
-from benchmarks.logs import write_reference_log
 from benchmarks.peers.arrays import write_arrays
 from benchmarks.peers.timing import BATCH, READY_BATCHES
-from pipeline.config import Config
+from pipeline.config import Config, load_config
+from pipeline.config.model import BUILT_IN_KINDS
 from pipeline.fields import MAIN_LABEL
 from pipeline.trainer.dense_weights import saved_weights
-from pipeline.trainer.fit import Steps, new_learner
+from pipeline.trainer.devices import Pace
+from pipeline.trainer.fit import new_learner
+from pipeline.trainer.layers.backend import Tricks
+from pipeline.trainer.learner import Manner
 from pipeline.trainer.stream.examples import Examples
 from pipeline.trainer.stream.fixed_shapes import in_a_fixed_shape
+from pipeline.trainer.stream.schedule import Schedule
 from pipeline.trainer.stream.training_data import TrainingData
 
 _STEPS = 40
 
 
 def gpu_cases(setup: Setup) -> None:
-    log = write_reference_log(setup.folder / "1000000-40", 1_000_000)
-    data, folder = bench_for(log).data, setup.folder / "gpu"
-    folder.mkdir(exist_ok=True)
-    window = next(data.windows())
-    some = window._replace(impressions=window.impressions[: READY_BATCHES * BATCH])
-    write_arrays(log, data, [some], folder / "peer.npz")
-    cases = [_case(log.changed({"model.kind": kind}), data) for kind in ("base", "din", "dsin")]
-    (folder / "cases.pickle").write_bytes(pickle.dumps(cases))
+    for log in map(load_config, setup.logs):
+        data, folder = bench_for(log).data, setup.folder / "gpu" / log.name
+        folder.mkdir(parents=True, exist_ok=True)
+        window = next(data.train.windows())
+        some = window._replace(impressions=window.impressions[: READY_BATCHES * BATCH])
+        write_arrays(log.changed({"model.kind": "din"}), data, [some], folder / "peer.npz")
+        for kind in BUILT_IN_KINDS:
+            case = pickle.dumps(_case(log.changed({"model.kind": kind}), data))
+            (folder / f"{kind}.pickle.gz").write_bytes(gzip.compress(case, 6))
 
 
 def _case(config: Config, data: TrainingData) -> dict[str, Any]:
-    learner, table_rows = new_learner(config, data), data.encoder.table_rows
-    steps = Steps(config, data, learner)
-    list(islice(steps.epoch(), _STEPS))
-    examples = Examples(config, learner.ranker.reach).of(next(steps.schedule.epoch()))
-    example, state = in_a_fixed_shape(next(iter(examples)), table_rows), learner.state()
-    vectors = {name: state[f"table/{name}"][rows] for name, rows in example.rows.items()}
-    weights = saved_weights(learner.ranker, state)
-    prediction, _ = learner.ranker.stateless_call(*weights, example.batch, vectors)
+    learner = new_learner(config, data)
+    padding = partial(in_a_fixed_shape, table_rows=data.encoder.table_rows)
+    batches = next(Schedule(config, data.train, BATCH, devices=1).epoch())
+    stream = Examples(config, learner.ranker.reach, finish=padding).of(batches).take(_STEPS)
+    state, examples = learner.state(), iter(stream)
+    step = partial(learner.train, examples, tf.constant(1), Pace(Tricks(), 1), Manner.of(1))
+    steps = [(each.batch, each.rows, each.labels[MAIN_LABEL], each.weights) for each in stream]
     return {
         "config": config.model_dump_json(),
-        "table_rows": {name: table_rows[name] for name in vectors},
-        "weights": weights,
-        "vectors": vectors,
-        "logit": prediction.logits[MAIN_LABEL].numpy(),
-        "label": example.labels[MAIN_LABEL].numpy(),
-        **tf.nest.map_structure(
-            lambda t: t.numpy(), {"batch": example.batch, "rows": example.rows}
-        ),
+        "weights": saved_weights(learner.ranker, state),
+        "tables": {name: state[f"table/{name}"] for name in learner.tables},
+        "accumulators": {name: state[f"accumulator/{name}"] for name in learner.tables},
+        "steps": tf.nest.map_structure(lambda tensor: tensor.numpy(), steps),
+        "losses": [float(step()) for _ in steps],
     }

@@ -32,7 +32,9 @@ def write_arrays(
             for name, values in _arrays(ranker, batch):
                 parts[name].append(values)
     arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
-    np.savez(file, **arrays, **{f"rows/{n}": rows for n, rows in data.encoder.table_rows.items()})
+    np.savez_compressed(
+        file, **arrays, **{f"rows/{n}": rows for n, rows in data.encoder.table_rows.items()}
+    )
 
 
 def _arrays(ranker: Ranker, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""DeepCTR, in the peers' environment: `speed ARRAYS` or `quality TRAIN VALIDATION TEST SCORES`."""
+"""DeepCTR, in the peers' environment: `speed ARRAYS` or `quality TRAIN VALIDATION TEST LOGITS`."""
 
 import json
 import os
@@ -86,22 +86,32 @@ def speed(arrays: Arrays) -> dict[str, float]:
     }
 
 
-def quality(train: Arrays, validation: Arrays, test: Arrays, scores_file: str) -> dict[str, float]:
-    """Adam, batches of 1,024, and the best epoch by validation GAUC. Stops once that falls."""
+def logits(model: tf.keras.Model, arrays: Arrays) -> np.ndarray:
+    chance = model.predict(inputs(arrays), 4096, verbose=0)[:, 0].astype(float).clip(1e-7, 1 - 1e-7)
+    return np.log(chance / (1 - chance))
+
+
+def quality(train: Arrays, validation: Arrays, test: Arrays, logits_file: str) -> dict[str, float]:
+    """Adam, batches of 1,024, and the best epoch by validation GAUC. Stops once that falls.
+
+    As in dinflow, a pass over validation follows. Its logits are from before that.
+    """
     tf.keras.utils.set_random_seed(1)
     started, best = time.perf_counter(), {"validation_gauc": 0.0}
     model, given = build(train), inputs(train)
     model.compile(tf.keras.optimizers.legacy.Adam(), "binary_crossentropy")
     for _ in range(EPOCHS):
         model.fit(given, train["label"], batch_size=1024, verbose=0)
-        score = model.predict(inputs(validation), 4096, verbose=0)[:, 0]
+        score = logits(model, validation)
         reached = gauc(validation["user"], validation["label"], score).mean
         if reached <= best["validation_gauc"]:
             break
         best = {"validation_gauc": reached, "seconds": time.perf_counter() - started}
         weights = model.get_weights()
     model.set_weights(weights)
-    np.save(scores_file, model.predict(inputs(test), 4096, verbose=0)[:, 0])
+    unlearned = logits(model, validation)
+    model.fit(inputs(validation), validation["label"], batch_size=1024, verbose=0)
+    np.savez(logits_file, validation=unlearned, test=logits(model, test))
     return best
 
 

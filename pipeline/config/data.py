@@ -167,7 +167,7 @@ class Data(Section):
     history_delay: Duration = timedelta(0)
     """Hides events too recent to have reached the caller."""
     max_events: int = Field(200, ge=1, le=MAX_EVENTS)
-    """How many of the newest earlier events a history is cut from."""
+    """How many of the newest earlier events a history holds. Callers must send as many."""
     session_gap: Duration = timedelta(minutes=30)
     """A longer gap between two events starts a session."""
     event_kinds: bool = False

@@ -10,7 +10,13 @@ from pipeline.config.values import Section
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Field(min_length=1)]
 
 # Where the papers differ from the defaults.
-_NO_ADDITIONS = {"event_age": False, "match": False}
+_NO_ADDITIONS = {
+    "event_age": False,
+    "match": False,
+    "counts": False,
+    "similar_events": 0,
+    "item_record": False,
+}
 _PAPERS: dict[str, dict[str, Any]] = {
     "base": {"activation": "prelu", "pooling": "sum"},
     "din": {"activation": "dice", "softmax": False},
@@ -42,7 +48,7 @@ class Model(Section):
     user_id: bool = True
     """Whether the user's id has an embedding."""
     min_count: int = Field(2, ge=1)
-    """The frequency filter: an id or a category that fewer users met in training is unknown."""
+    """The frequency filter: an id or a category that fewer users have met is unknown."""
     mlp: Widths = (200, 80)
     """The widths of the final MLP."""
     activation: Literal["relu", "prelu", "dice"] = "dice"
@@ -53,8 +59,14 @@ class Model(Section):
     """DIN and DSIN: lets attention depend on how long ago each event or session was."""
     match: bool = True
     """Also gives the final MLP the product of each interest and the candidate."""
+    counts: bool = True
+    """Gives the final MLP the number and recency of events that are like the candidate."""
+    similar_events: int = Field(24, ge=0, le=500)
+    """How many events of the candidate's category it attends to, however old they are."""
+    item_record: bool = True
+    """Gives it each item's click rate, impressions and age, unless negatives are sampled."""
     history_length: int = Field(50, ge=1, le=5000)
-    """Base, DIN and by default your own class: how many of the newest events they read."""
+    """Base, DIN and by default your own class: how many of the newest events they attend to."""
     pooling: Literal["sum", "mean"] = "sum"
     """Base: how the history is pooled."""
     attention: Widths = (80, 40)
@@ -110,7 +122,7 @@ class Training(Section):
     """Stops after this many epochs with no gain on the validation split."""
     batch_size: int | None = Field(None, ge=2)
     """Impressions in a batch. By default it grows with the training split."""
-    learning_rate: float = Field(0.0015, gt=0)
+    learning_rate: float = Field(0.003, gt=0)
     """Adam's rate, for the dense weights."""
     embedding_learning_rate: float = Field(0.1, gt=0)
     """Adagrad's rate, for the embeddings."""
@@ -118,7 +130,7 @@ class Training(Section):
     """The lambda of mini-batch-aware regularisation."""
     id_dropout: float = Field(0.1, ge=0, lt=1)
     """How often an id is replaced by unknown, which trains the unknown rows."""
-    id_memory: float = Field(0.3, ge=0, le=1)
+    id_memory: float = Field(0.0, ge=0, le=1)
     """The share of what the ids' embeddings have learned that each further epoch starts with."""
     newest_last: bool = True
     """Shuffles each epoch so that it leans from older to newer impressions."""
@@ -128,6 +140,8 @@ class Training(Section):
     """The share of unclicked impressions trained on in each epoch. Scores are corrected for it."""
     calibrate: bool = True
     """Fits a scale and a shift of the logit on the validation split."""
+    learn_validation: bool = True
+    """Ends with a pass over the validation split, once that has chosen the epoch."""
     warm_start: bool = True
     """Continues from the live model when the log has grown."""
     device: Literal["auto", "cpu", "gpu"] = "auto"

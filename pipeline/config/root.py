@@ -16,6 +16,7 @@ from pipeline.config.values import Section
 FeatureName = Annotated[str, AfterValidator(check_feature_name)]
 # Tuning happens after Transform, which these have already shaped.
 _NOT_TUNABLE = {"model.min_count", "model.paper", "training.warm_start", "training.device"}
+_NOT_TUNABLE |= {"training.learn_validation"}  # which validation cannot judge
 _NEVER_INPUTS = ("label", "history", "request", "impression", "weight", "position", "baseline")
 
 
@@ -111,9 +112,15 @@ class Config(Section):
     @property
     def events_read(self) -> int:
         """How far back in a history the model can reach."""
-        if self.model.kind in ("base", "din"):
-            return min(self.data.max_events, self.model.history_length)
+        model = self.model
+        if model.kind in ("base", "din") and not (model.counts or model.similar_events):
+            return min(self.data.max_events, model.history_length)
         return self.data.max_events
+
+    @property
+    def uses_item_record(self) -> bool:
+        """A sampled negative is never its item's first row, so a record would give it away."""
+        return self.model.item_record and not self.data.negatives
 
     @property
     def slice_columns(self) -> list[str]:

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-_SMOOTHING = 10  # impressions at the mean rate, added to each item's own
+SMOOTHING = 10  # impressions at the mean rate, added to each item's own
 _TINY = 1e-9
 # Each keeps the order of the scores: for a logit or any amount, a probability, and odds.
 _SCALES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -20,11 +20,11 @@ _SCALES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def item_click_rates(catalog: pl.DataFrame) -> pl.Series:
-    """On the training split, for each item of the catalogue."""
+    """From all that the model learns from, for each item of the catalogue."""
     shown, clicks = pl.col("catalog_trained"), pl.col("catalog_clicks")
     mean, is_weighted = clicks.sum() / shown.sum(), catalog["catalog_trained"].dtype.is_float()
     # In the unit of the rows' weights, if they have any.
-    smoothing = _SMOOTHING * (shown.sum() / pl.sum("catalog_shown") if is_weighted else 1)
+    smoothing = SMOOTHING * (shown.sum() / pl.sum("catalog_shown") if is_weighted else 1)
     return catalog.select(item_rate=(clicks + smoothing * mean) / (shown + smoothing)).to_series()
 
 

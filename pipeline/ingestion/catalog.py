@@ -12,7 +12,7 @@ from pipeline.ingestion.reading.layout import ROW
 from pipeline.ingestion.reading.rows import FILE, column_of
 from pipeline.ingestion.scratch import Scratch, Stored, load
 from pipeline.ingestion.writing import as_lists
-from pipeline.records import MAX_TIME, TRAIN, Clock
+from pipeline.records import MAX_TIME, TRAIN, VALIDATION, Clock
 
 _PAGE_BYTES = 2**21  # Transform hands Beam each page's distinct values, so few pages are quick
 _MAX_VARYING_SHARE = 0.05
@@ -160,10 +160,12 @@ def pages(
 
     The commonest items come first.
     """
-    columns = {f"catalog_{name}": name for name in ("item", "users", "shown")}
-    rates = ("weight", "clicks_weight") if "weight" in catalog else (TRAIN, f"{TRAIN}_clicks")
+    columns = {f"catalog_{name}": pl.col(name) for name in ("item", "users", "shown")}
+    rates = [pl.col(TRAIN + end) + pl.col(VALIDATION + end) for end in ("", "_clicks")]
+    if "weight" in catalog:
+        rates = [pl.col("weight"), pl.col("clicks_weight")]
     columns |= dict(zip(("catalog_trained", "catalog_clicks"), rates, strict=True))
-    columns |= {f"catalog/{name}": column_of(name) for name in config.features_of("item")}
+    columns |= {f"catalog/{name}": pl.col(column_of(name)) for name in config.features_of("item")}
     catalog = catalog.sort("users", descending=True, maintain_order=True).select(**columns)
     items = max(1, len(catalog) * _PAGE_BYTES // int(catalog.estimated_size()))
     count = math.ceil(len(catalog) / items)

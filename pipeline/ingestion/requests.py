@@ -1,7 +1,8 @@
 """From a log's rows to impressions, each with the request that it was ranked in.
 
-An impression has three times: `time`, when its request was made; `shown`, the stamp of its own
-row; and `clicked`, when it became an event, by the first row that reports its click.
+An impression has four times: `time`, when its request was made; `shown`, the stamp of its own
+row; `labelled`, that of the first row to report its click; and `clicked`, when it became an event,
+which the `history` role can make earlier.
 """
 
 from dataclasses import dataclass
@@ -59,10 +60,12 @@ def as_requested(
 
 def _with_click_times(rows: pl.DataFrame) -> pl.DataFrame:
     """A table of outcomes has given its own. A row marked for histories is an event too."""
-    times = [pl.col("clicked") if "clicked" in rows else pl.when(pl.col("label") == 1).then("time")]
-    if "history" in rows:
-        times.append(pl.when(pl.col("history") == 1).then("time"))
-    return rows.with_columns(clicked=pl.min_horizontal(times)).drop("history", strict=False)
+    labelled = (
+        pl.col("clicked") if "clicked" in rows else pl.when(pl.col("label") == 1).then("time")
+    )
+    marked = [pl.when(pl.col("history") == 1).then("time")] if "history" in rows else []
+    rows = rows.with_columns(labelled=labelled, clicked=pl.min_horizontal(labelled, *marked))
+    return rows.drop("history", strict=False)
 
 
 def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
@@ -90,7 +93,7 @@ def _folded(rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger) -> p
         times = rows["time"].scatter(later["index"], rows["time"].gather(later["first"]))
         return rows.with_columns(times).sort(pl.col("user").rle_id(), "time", "index")
 
-    outcomes = repeats.group_by("first").agg(pl.max("label"), pl.min("clicked"))
+    outcomes = repeats.group_by("first").agg(pl.max("label"), pl.min("labelled", "clicked"))
     clicks = rows["label"].gather(outcomes["first"]) < outcomes["label"]
     ledger.set_aside("impressions", CLICK_ROW, int(clicks.sum()))
     ledger.set_aside("impressions", REPEAT, len(later) - int(clicks.sum()))

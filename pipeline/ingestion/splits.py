@@ -33,6 +33,11 @@ class Boundaries:
         ends = {TRAIN: self.validation, VALIDATION: self.test, TEST: 2**62}
         return pl.col("time").is_between(getattr(self, split), ends[split], closed="left")
 
+    @property
+    def before_test(self) -> pl.Expr:
+        """True for what the model learns from."""
+        return pl.col("time").is_between(self.train, self.test, closed="left")
+
 
 def excluded_periods(data: Data) -> list[tuple[int, int]]:
     zone = data.time_zone

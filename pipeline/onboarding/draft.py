@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.config.data import NO_USER, Positive
+from pipeline.config.data import NO_USER, Data, Positive
 from pipeline.errors import ConfigError, DataError
+from pipeline.ingestion.ids import is_placeholder
 from pipeline.ingestion.reading.layout import plain
 from pipeline.ingestion.reading.numbers import parse_labels
 from pipeline.ingestion.reading.rows import POINT_ZERO
@@ -19,7 +20,7 @@ from pipeline.onboarding.samples import Sample
 from pipeline.onboarding.writing import inline
 
 _KEYS = {"behaviors": ("user", "item", "time"), "items": ("item",), "users": ("user",)}
-_RARE = 0.05  # a share of clicks that leaves most histories empty
+_MANY, _LONG_HISTORY = 0.25, 2000  # a share of the rows, and events
 _NEGATIVES = 4
 
 
@@ -85,7 +86,7 @@ def find_outcome_keys(draft: Draft) -> None:
 
 
 def choose_events(draft: Draft, labels: pl.Series | None) -> None:
-    """So that a rare label does not leave the histories empty."""
+    """What histories hold. A rare label must not leave them empty."""
     log, (positive, _) = draft.samples["impressions"], draft.settings.get("positive", ((), ""))
     if "behaviors" in draft.samples:
         draft.roles.pop("history", None)
@@ -94,9 +95,11 @@ def choose_events(draft: Draft, labels: pl.Series | None) -> None:
         draft.roles.pop("history", None)
         draft.settings["event_kinds"] = True, "every kind of row is an event of the histories"
     elif "history" not in draft.roles and labels is not None:
-        users = log.rows[draft.roles["user"]].n_unique()
-        if labels.sum() < min(_RARE * len(labels), users):
-            draft.settings["event_kinds"] = True, "clicks are rare, so skips are events too"
+        draft.settings["event_kinds"] = True, "skips are events too, and callers must send them"
+        users = log.rows[draft.roles["user"]]
+        sizes = users.filter(~is_placeholder(users, anonymous_ids(users))).unique_counts()
+        if sizes.filter(sizes > Data.model_fields["max_events"].default).sum() > _MANY * len(users):
+            draft.settings["max_events"] = _LONG_HISTORY, "many histories are long"
 
 
 def settle_spellings(draft: Draft) -> None:

@@ -54,13 +54,14 @@ def ranking_curve(axes: Axes, training: Manifest) -> None:
 def loss_curve(axes: Axes, training: Manifest) -> None:
     epochs, checks = [check.epoch for check in training.checks], training.checks
     axes.plot(epochs, [check.logloss for check in checks], "o-", color=BLUE, label="Validation")
-    axes.plot(epochs, [check.train_loss for check in checks], "s-", color=GREY, label="Training")
+    losses = [check.train_loss or math.nan for check in checks]
+    axes.plot(epochs, losses, "s-", color=GREY, label="Training")
     _mark_best(axes, training)
 
 
 def _mark_best(axes: Axes, training: Manifest) -> None:
     axes.axvline(training.best.epoch, color=INK, lw=1, ls=":", label="Kept")
-    axes.set(xlabel="Epoch", xlim=(0, 1.05 * training.checks[-1].epoch))
+    axes.set(xlabel="Epoch", xlim=(0, 1.05 * max(training.checks[-1].epoch, 1)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 

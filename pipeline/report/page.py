@@ -20,6 +20,7 @@ _SECTIONS = {
     "comparison": "Candidate and live",
     "baselines": "Baselines",
     "training": "Training",
+    "importance": "What matters",
     "scores": "Scores",
     "slices": "Slices",
     "data": "Data",

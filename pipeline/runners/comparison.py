@@ -87,9 +87,11 @@ class Bench:
         return fitted, time.perf_counter() - started
 
     def trial(self, config: Config) -> Trial:
-        """Trains and exports a model, then scores and times it as it would be served."""
         log.info("Training %s", config.model.kind)
-        fitted, seconds = self.train(config)
+        return self.tested(config, *self.train(config))
+
+    def tested(self, config: Config, fitted: Fitted, seconds: float) -> Trial:
+        """Exports a model, then scores and times it as it would be served."""
         with tempfile.TemporaryDirectory(dir=config.pipeline_dir) as folder:
             export_model(config, self.data, fitted, Path(folder))
             with LoadedModel(folder) as model:

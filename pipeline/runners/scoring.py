@@ -10,7 +10,7 @@ from pipeline.errors import ConfigError, DataError
 from pipeline.fields import missing_inputs
 from pipeline.ingestion.reading.files import would_list
 from pipeline.ingestion.summary import Summary
-from pipeline.records import TEST, TRAIN, history_cut
+from pipeline.records import TEST, history_cut
 from pipeline.registry import versions
 from pipeline.runners.local import prepared
 from pipeline.runners.ownership import refuse_anothers_folder
@@ -23,8 +23,8 @@ _FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 def score_version(config: Config, split: str = "test", version: int | None = None) -> pl.DataFrame:
     """The columns user, item, time, label and score, oldest first. By default, of the live version.
 
-    `impression` follows, if the config has that role. The validation and test splits lose
-    the impressions that the version was trained on.
+    `impression` follows, if the config has that role. The test split loses the impressions that
+    the version was trained on.
     """
     refuse_anothers_folder(config)
     kept = (
@@ -47,8 +47,12 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
         with LoadedModel(kept.folder) as model:
             caller = Caller(model, manifest.config, config)
             scores = score_split(caller, outputs["examples"], split)
-    if split != TRAIN:
-        scores = _unseen(scores, manifest.trained_until, split, kept.number)
+    if split == TEST:
+        scores = _unseen(scores, manifest.trained_until, kept.number)
+    elif scores["time"].le(manifest.trained_until).any():
+        log.warning(
+            "Version %d has learned from this split, so its scores flatter it.", kept.number
+        )
     shown = pl.col("time") + pl.col("shown_after")
     columns = ["user", "item", shown, "label", "score", pl.col("^impression$")]
     return scores.select(columns).sort("time", "user", "item")
@@ -59,11 +63,11 @@ def _cut_for(model_config: Config, config: Config) -> Config:
     return config.changed({"data.history_delay": delay, "data.max_events": events})
 
 
-def _unseen(scores: pl.DataFrame, trained_until: int, split: str, version: int) -> pl.DataFrame:
+def _unseen(scores: pl.DataFrame, trained_until: int, version: int) -> pl.DataFrame:
     unseen = scores.filter(pl.col("time") > trained_until)
     if unseen.is_empty():
         raise DataError(
-            f"Version {version} was trained on the whole period of the {split} split, so its "
+            f"Version {version} was trained on the whole period of the test split, so its "
             "scores would flatter it. Bring later data, or change data.split."
         )
     if seen := len(scores) - len(unseen):

@@ -56,7 +56,7 @@ class DenseWeights:
         parts = tf.split(vector, [int(np.prod(shape)) for shape in self._shapes.values()])
         return list(map(tf.reshape, parts, self._shapes.values()))
 
-    def learn(self, gradient: tf.Tensor, moving: list[tf.Tensor], averaging: float) -> None:
+    def learn(self, gradient: tf.Tensor, moving: list[tf.Tensor], averaging: tf.Tensor) -> None:
         """The average follows closely at first, when the weights change quickly."""
         steps = tf.cast(self._adam.iterations, tf.float32)
         self._adam.ema_momentum = 1 - tf.maximum(averaging, 4 / (steps + 4))

@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from pipeline.transform.values import FIRST_KNOWN
+from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
 
 INITIAL_ACCUMULATOR = 0.5
 _MOST_CATEGORIES = 1000
 # Ids start near zero, as most are rare and would keep their initial noise.
 _ID_DEVIATION, _CATEGORY_DEVIATION = 0.02, 0.1
-_EPSILON = 1e-7
+_EPSILON, _NO_GRADIENT = 1e-7, 2e-7
 
 
 class Table:
@@ -35,6 +35,13 @@ class Table:
         self.vectors.assign(vectors)
         self.accumulator.assign(accumulator)
         self._start = (vectors[FIRST_KNOWN:], accumulator[FIRST_KNOWN:])
+
+    def stand_in_for_untrained(self) -> None:
+        """Rows that no step has reached take the unknown row's values, as a new id would."""
+        vectors = self.vectors.numpy()
+        untrained = self.accumulator.numpy().max(axis=1) < INITIAL_ACCUMULATOR + _NO_GRADIENT
+        vectors[FIRST_KNOWN:][untrained[FIRST_KNOWN:]] = vectors[UNKNOWN]
+        self.vectors.assign(vectors)
 
     def fade(self, kept: float) -> None:
         """Takes known ids back towards where this training began.

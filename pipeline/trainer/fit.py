@@ -1,95 +1,124 @@
-"""The training loop: checks on validation, stops early and keeps the best checkpoint."""
+"""The training loop: checks on validation, keeps the best epoch, and then learns validation."""
 
 import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import partial
 
+import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.manifest import Check
+from pipeline.manifest import Check, Importance
+from pipeline.records import TRAIN, VALIDATION
 from pipeline.trainer import devices
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.dense_weights import State
+from pipeline.trainer.importance import importances
 from pipeline.trainer.learner import Learner
-from pipeline.trainer.stream.examples import Examples
-from pipeline.trainer.stream.fixed_shapes import in_a_fixed_shape
-from pipeline.trainer.stream.schedule import Schedule
+from pipeline.trainer.steps import Steps
 from pipeline.trainer.stream.training_data import TrainingData
-from pipeline.trainer.stream.windows import one_ahead
 from pipeline.trainer.validator import Measured, Validator
 from serving.memory import keeping_all_freed_memory
 
 log = logging.getLogger(__name__)
-_SMALLEST_GAIN = 3e-4  # that is worth another epoch
-_AVERAGED_SHARE, _AVERAGED_STEPS = 1 / 3, 50  # of an epoch, and at least
-_CATEGORY_DROPOUT = 0.1  # of the id dropout: enough to train their unknown rows
+_SMALLEST_GAIN = 0.0015  # that is worth another epoch, as a share of the log loss
 _PROGRESS_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Fitted:
-    state: State
+    state: State  # to export
+    checkpoint: State  # the best epoch's. It has not learned validation, so a warm start takes it
     calibration: Calibration
+    item_records: np.ndarray  # for each row of the catalogue
+    trained_until: int
     checks: list[Check]
     best: Check
+    importances: list[Importance] = field(default_factory=list)
 
 
 def new_learner(config: Config, data: TrainingData) -> Learner:
     return Learner(config, data, devices.choose_strategy(config.training))
 
 
-class Steps:
-    """The training steps on the impressions later than `after`."""
+class Training:
+    """`minutes` are those of the training split that are new to the learner; by default, all."""
 
     def __init__(
-        self, config: Config, data: TrainingData, learner: Learner, after: int = -1
+        self,
+        config: Config,
+        data: TrainingData,
+        learner: Learner,
+        minutes: np.ndarray | None = None,
     ) -> None:
-        settings, self._learner = config.training, learner
-        self._devices = learner.strategy.num_replicas_in_sync
-        self.schedule = Schedule(config, data, after, self._devices)
-        self._pace = devices.Pace.of(settings, self.schedule.batch_size, learner.strategy)
-        steps = self.schedule.rough_steps
-        averaged = max(steps * _AVERAGED_SHARE, min(steps, _AVERAGED_STEPS))
-        self._averaging = 1 / averaged if settings.weight_averaging else 1.0
-        dropout = {
-            name: settings.id_dropout * (1 if table.holds_ids else _CATEGORY_DROPOUT)
-            for name, table in learner.tables.items()
-        }
-        padding = partial(in_a_fixed_shape, table_rows=data.encoder.table_rows)
-        finish = padding if self._pace.tricks.fixed_shapes else None
-        self._examples = Examples(config, learner.ranker.reach, dropout, finish)
+        self._started = time.perf_counter()
+        self._config, self._data, self._learner = config, data, learner
+        self.steps = Steps(config, data, learner)
+        self._schedule = self.steps.schedule(data.train, minutes)
+        self.validator = Validator(config, learner, data.validation)
 
-    def epoch(self) -> Iterator[tuple[int, tf.Tensor]]:
-        """For each call to the device: its steps, and the sum of their losses, not waited for."""
-        pace = self._pace
-        for batches in one_ahead(self.schedule.epoch()):
-            examples = iter(self._examples.of(batches))
-            for left in range(len(batches.counts) // self._devices, 0, -pace.steps_per_call):
-                steps = min(left, pace.steps_per_call)
-                loss = self._learner.train(examples, tf.constant(steps), pace, self._averaging)
-                yield steps, loss
+    def epochs(self) -> Iterator[Measured]:
+        """Trains for one more epoch for each result drawn from it."""
+        settings, tables = self._config.training, self._learner.tables.values()
+        if not (steps := self._schedule.rough_steps):
+            yield self.validator.check(0, time.perf_counter() - self._started, None)
+            return
+        for epoch in range(1, settings.epochs + 1):
+            for table in tables if epoch > 1 else ():
+                table.fade(settings.id_memory)
+            loss = _mean_loss(self.steps.through(self._schedule), f"epoch {epoch}", steps)
+            for table in tables:
+                table.stand_in_for_untrained()
+            yield self.validator.check(epoch, time.perf_counter() - self._started, loss)
+
+    def best_epoch(self) -> Fitted:
+        """The learner is left at that epoch."""
+        checks: list[Check] = []
+        best, idle = None, 0
+        for measured in self.epochs():
+            log.info("  %s", measured.check)
+            checks.append(measured.check)
+            lead = measured.sums.lead_over(best.sums) if best else math.inf
+            if lead > 0:
+                best, state = measured, self._learner.state()
+            idle = 0 if lead > _SMALLEST_GAIN * measured.check.logloss else idle + 1
+            if idle >= self._config.training.patience:
+                break
+        assert best
+        self._learner.restore(state)
+        records, until = self._data.item_records[TRAIN], self._data.train.until
+        return Fitted(state, state, best.calibration, records, until, checks, best.check)
+
+    def with_validation_learned(self, fitted: Fitted) -> Fitted:
+        """One pass. Its loss is that of the calibrated score, so the calibration stays right."""
+        data, (scale, shift) = self._data, fitted.calibration
+        shift -= Calibration.for_sampling(self._config.training.keep_negatives).shift
+        schedule = self.steps.schedule(data.newest)
+        _mean_loss(self.steps.through(schedule, scale, shift), "validation", schedule.rough_steps)
+        state, records = self._learner.state(), data.item_records[VALIDATION]
+        return replace(fitted, state=state, item_records=records, trained_until=data.newest.until)
 
 
-def epochs(
-    config: Config, data: TrainingData, learner: Learner, after: int = -1
-) -> Iterator[Measured]:
-    """Trains for one more epoch for each result drawn from it."""
-    started, steps = time.perf_counter(), Steps(config, data, learner, after)
-    validator = Validator(config, learner, data.validation)
-    for epoch in range(1, config.training.epochs + 1):
-        if epoch > 1:
-            for table in learner.tables.values():
-                table.fade(config.training.id_memory)
-        loss = _mean_loss(steps.epoch(), epoch, steps.schedule.rough_steps)
-        yield validator.check(epoch, time.perf_counter() - started, loss)
+@keeping_all_freed_memory()
+def fit(
+    config: Config,
+    data: TrainingData,
+    learner: Learner,
+    minutes: np.ndarray | None = None,
+    with_importances: bool = False,
+) -> Fitted:
+    training = Training(config, data, learner, minutes)
+    fitted = training.best_epoch()
+    if with_importances:
+        found = importances(config, training.validator, fitted.calibration)
+        fitted = replace(fitted, importances=found)
+    return training.with_validation_learned(fitted) if config.training.learn_validation else fitted
 
 
-def _mean_loss(calls: Iterator[tuple[int, tf.Tensor]], epoch: int, expected_steps: int) -> float:
+def _mean_loss(calls: Iterator[tuple[int, tf.Tensor]], name: str, expected_steps: int) -> float:
     """Shows progress. The time left goes by the latest pace, as the first steps also compile."""
     total, done = 0.0, 0
     said_at, said_done = time.perf_counter(), 0
@@ -99,24 +128,6 @@ def _mean_loss(calls: Iterator[tuple[int, tf.Tensor]], epoch: int, expected_step
         if seconds >= _PROGRESS_SECONDS and done < expected_steps:
             left = timedelta(seconds=round(seconds / (done - said_done) * (expected_steps - done)))
             percent = 100 * done // expected_steps
-            log.info("  epoch %d: %d%%, and about %s to go", epoch, percent, left)
+            log.info("  %s: %d%%, and about %s to go", name, percent, left)
             said_at, said_done = said_at + seconds, done
     return float(total) / done
-
-
-@keeping_all_freed_memory()
-def fit(config: Config, data: TrainingData, learner: Learner, after: int = -1) -> Fitted:
-    """Trains on the impressions later than `after`, and keeps the best epoch."""
-    checks: list[Check] = []
-    best, best_sums, idle = None, None, 0
-    for check, calibration, sums in epochs(config, data, learner, after):
-        log.info("  %s", check)
-        checks.append(check)
-        lead = sums.lead_over(best_sums) if best_sums else math.inf
-        if lead > 0:
-            best, best_sums = Fitted(learner.state(), calibration, checks, check), sums
-        idle = 0 if lead > _SMALLEST_GAIN else idle + 1
-        if idle >= config.training.patience:
-            break
-    assert best is not None
-    return best

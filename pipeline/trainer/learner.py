@@ -28,6 +28,18 @@ class _Lesson(NamedTuple):
     moving: list[tf.Tensor]  # the new values of the weights that no gradient trains
 
 
+class Manner(NamedTuple):
+    """What differs between passes. As tensors, they need no new trace."""
+
+    averaging: tf.Tensor  # the weight of each step in the moving average
+    scale: tf.Tensor  # of the logit, before the loss
+    shift: tf.Tensor
+
+    @classmethod
+    def of(cls, averaging: float, scale: float = 1.0, shift: float = 0.0) -> "Manner":
+        return cls(*(tf.constant(each, tf.float32) for each in (averaging, scale, shift)))
+
+
 class Learner:
     """Adam trains the dense weights, and each `Table` its own rows.
 
@@ -53,18 +65,18 @@ class Learner:
 
     @tf.function(autograph=False)
     def train(
-        self, examples: Iterator[Example], steps: tf.Tensor, pace: Pace, averaging: float
+        self, examples: Iterator[Example], steps: tf.Tensor, pace: Pace, manner: Manner
     ) -> tf.Tensor:
         """Each step learns from one example on each device. Returns the sum of their losses."""
         if pace.steps_per_call == 1:
-            return self._step(examples, pace, averaging)
+            return self._step(examples, pace, manner)
         return tf.while_loop(
             lambda done, _: done < steps,
-            lambda done, loss: (done + 1, loss + self._step(examples, pace, averaging)),
+            lambda done, loss: (done + 1, loss + self._step(examples, pace, manner)),
             (0, 0.0),
         )[1]
 
-    def _step(self, examples: Iterator[Example], pace: Pace, averaging: float) -> tf.Tensor:
+    def _step(self, examples: Iterator[Example], pace: Pace, manner: Manner) -> tf.Tensor:
         strategy, devices = self.strategy, self.strategy.num_replicas_in_sync
         shares = [next(examples) for _ in range(devices)]
         own = strategy.experimental_distribute_values_from_function(
@@ -72,10 +84,10 @@ class Learner:
         )
 
         def find(example: Example) -> _Lesson:
-            return self._lesson(example, pace.tricks)
+            return self._lesson(example, pace.tricks, manner)
 
         def learn(example: Example) -> tf.Tensor:
-            return self._apply(find(example), example, averaging)
+            return self._apply(find(example), example, manner.averaging)
 
         if pace.tricks.fixed_shapes and devices == 1:
             learn = tf.function(learn, jit_compile=True, autograph=False)
@@ -83,7 +95,7 @@ class Learner:
             find = tf.function(find, jit_compile=True, autograph=False)
         return strategy.reduce("MEAN", strategy.run(learn, args=(own,)), axis=None)
 
-    def _lesson(self, example: Example, tricks: Tricks) -> _Lesson:
+    def _lesson(self, example: Example, tricks: Tricks, manner: Manner) -> _Lesson:
         vector, rows = tf.convert_to_tensor(self.dense.vector), self._rows(example)
         with tf.GradientTape() as tape, using(tricks):
             tape.watch([vector, rows])
@@ -96,7 +108,10 @@ class Learner:
                 return_losses=True,
             )
             entropy = tf.nn.sigmoid_cross_entropy_with_logits
-            losses = [entropy(example.labels[n], logit) for n, logit in prediction.logits.items()]
+            losses = [
+                entropy(example.labels[name], manner.scale * logit + manner.shift)
+                for name, logit in prediction.logits.items()
+            ]
             loss = tf.reduce_mean(tf.add_n(losses) * example.weights)
             objective = tf.add_n([loss, *layers_losses]) / self.strategy.num_replicas_in_sync
         dense, sparse = tape.gradient(
@@ -106,7 +121,7 @@ class Learner:
         sparse = {name: tf.convert_to_tensor(gradient) for name, gradient in sparse.items()}
         return _Lesson(tf.math.divide_no_nan(loss, counted), dense, sparse, moving)
 
-    def _apply(self, lesson: _Lesson, example: Example, averaging: float) -> tf.Tensor:
+    def _apply(self, lesson: _Lesson, example: Example, averaging: tf.Tensor) -> tf.Tensor:
         self.dense.learn(lesson.dense_gradient, lesson.moving, averaging)
         replica = tf.distribute.get_replica_context()
         impressions = tf.cast(tf.size(example.weights) * replica.num_replicas_in_sync, tf.float32)
@@ -133,10 +148,8 @@ class Learner:
             cost = penalty(vectors, tf.gather(counts, rows), self.settings.regularization)
         return tape.gradient(cost, vectors)
 
-    @tf.function(autograph=False)
-    def predict(self, examples: Iterator[Example]) -> Columns:
-        """The next example's logits, from the averaged weights, as they will be served."""
-        example = next(examples)
+    def predict(self, example: Example) -> Columns:
+        """The logits, from the averaged weights, as they will be served."""
         weights = self.dense.split(self.dense.average.value)
         prediction, _ = self.ranker.stateless_call(
             weights, self.dense.moving, example.batch, self._rows(example)

@@ -23,7 +23,7 @@ def penalty(vectors: tf.Tensor, counts: tf.Tensor, strength: float) -> tf.Tensor
 def example_counts(config: Config, reach: Reach, data: TrainingData) -> Columns:
     """`n_j` for each table: the examples that hold a row, as candidate or event, and at least 1."""
     counts = {name: np.zeros(size, np.float32) for name, size in data.encoder.table_rows.items()}
-    for window in data.windows():
+    for window in data.train.windows():
         with tf.device("CPU"):
             drawer, count = Drawer(config, reach, window.log), len(window.impressions)
             for start in range(0, count, _COUNTING_BATCH):
@@ -40,8 +40,13 @@ def _add_holders(batch: Batch, counts: dict[str, np.ndarray]) -> None:
     mask = batch.mask.numpy()[history]
     holder, event = np.nonzero(mask)[0], batch.event.numpy()[history][mask]
     event_item = batch.kinded_item.numpy()[event] if batch.event_fields else event
+    item_holder, item = np.r_[each, holder], np.r_[batch.candidate, event_item]
+    if "similar" in batch.signals:
+        real = batch.signals["is_similar"].numpy()
+        item_holder = np.r_[item_holder, np.nonzero(real)[0]]
+        item = np.r_[item, batch.signals["similar"].numpy()[real]]
     reached = {
-        "item_fields": (np.r_[each, holder], np.r_[batch.candidate, event_item]),
+        "item_fields": (item_holder, item),
         "event_fields": (holder, event),
         "user_fields": (each, history),
         "impression_fields": (each, each),

@@ -13,8 +13,9 @@ from pipeline.manifest import Check, Manifest
 from pipeline.trainer import warm_start
 from pipeline.trainer.devices import prepare_devices
 from pipeline.trainer.export.saving import export_model
-from pipeline.trainer.fit import fit, new_learner
+from pipeline.trainer.fit import Fitted, fit, new_learner
 from pipeline.trainer.stream.training_data import TrainingData
+from serving.versions import EXTRAS
 
 log = logging.getLogger(__name__)
 
@@ -25,27 +26,42 @@ def run_fn(args: FnArgs) -> None:
     tuned = config.tuning.settings(choices) if config.tuning else {}
     config = config.changed(tuned)
 
-    learner, start, after = new_learner(config, data), "cold", -1
+    learner, start, minutes = new_learner(config, data), "cold", None
+    origin = warm_start.Origin.of(config, data, args.custom_config["code"])
     if live_dir := args.custom_config["live_dir"]:
-        start, after = warm_start.resume(config, learner, data, live_dir)
+        start, minutes = warm_start.resume(origin, learner, live_dir)
         log.info("  Starting %s.", start)
-    fitted = fit(config, data, learner, after)
+    fitted = fit(config, data, learner, minutes, with_importances=True)
     del learner
 
     with TemporaryDirectory() as scratch:  # the artifact may be at a URL
         model_dir = Path(scratch, "model")
         export_model(config, data, fitted, model_dir)
-        warm_start.save_state(fitted.state, data.encoder.vocabularies, model_dir)
-        Manifest(
-            config=config,
-            tuned=tuned,
-            start=start,
-            trained_until=data.trained_until,
-            checks=fitted.checks,
-            best=fitted.best,
-        ).write(model_dir)
+        save_training(model_dir, origin, fitted, start, tuned)
         copy_dir(str(model_dir), args.serving_model_dir)
     _write_tensorboard_logs(fitted.checks, args.model_run_dir)
+
+
+def save_training(
+    model_dir: Path,
+    origin: warm_start.Origin,
+    fitted: Fitted,
+    start: str,
+    tuned: dict | None = None,
+) -> None:
+    """What a report and a warm start need, beside the export."""
+    (model_dir / EXTRAS).mkdir(parents=True, exist_ok=True)
+    warm_start.save_state(fitted.checkpoint, origin, model_dir)
+    Manifest(
+        config=origin.config,
+        code=origin.code,
+        tuned=tuned or {},
+        start=start,
+        trained_until=fitted.trained_until,
+        checks=fitted.checks,
+        best=fitted.best,
+        importances=fitted.importances,
+    ).write(model_dir)
 
 
 def read_arguments(args: FnArgs) -> tuple[Config, TrainingData]:

@@ -24,7 +24,7 @@ class _Search(BaseTuner):
         settings = config.tuning.settings(trial.hyperparameters.values)
         log.info("  Trying %s", ", ".join(f"{key}: {value}" for key, value in settings.items()))
         # A combination that is invalid or diverges raises, which fails this trial alone.
-        config = config.changed(settings)
+        config = config.changed(settings | {"training.learn_validation": False})
         return fit(config, data, new_learner(config, data)).best.merit
 
 

@@ -14,7 +14,7 @@ from pipeline.fields import MAIN_LABEL
 from pipeline.manifest import Check
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.learner import Learner
-from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.examples import Example, Examples
 from pipeline.trainer.stream.schedule import Batches
 from pipeline.trainer.stream.windows import Window
 from pipeline.transform.encoder import take_rows
@@ -31,7 +31,7 @@ class Measured(NamedTuple):
 
 class Validator:
     def __init__(self, config: Config, learner: Learner, window: Window) -> None:
-        self.settings, self.learner, self.by_request = config.training, learner, window.by_request
+        self.settings, self.by_request = config.training, window.by_request
         self.impressions = window.impressions.with_columns(pl.col("user").rle_id())
         self.label = self.impressions[MAIN_LABEL].to_numpy()
         each = np.arange(len(self.label))
@@ -41,7 +41,16 @@ class Validator:
         order = np.argsort(moment, kind="stable")
         asked = _asked(window, moment, candidate)
         self.batches = Batches.of(asked, order, min(_BATCH, len(order)))
-        self.examples = iter(Examples(config, learner.ranker.reach).of(self.batches).repeat())
+        self._examples = Examples(config, learner.ranker.reach)
+        dataset = self._examples.of(self.batches)
+        self._each_batch = iter(dataset.repeat())
+        self.predict = tf.function(learner.predict, [dataset.element_spec], autograph=False)
+
+    def example_of(self, impressions: np.ndarray) -> Example:
+        [example] = self._examples.of(
+            Batches.of(self.batches.window, impressions, len(impressions))
+        )
+        return example
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         if self.by_request:
@@ -55,10 +64,10 @@ class Validator:
         """Of each impression, and of the later one of each pair that looks ahead."""
         logit = np.empty(len(self.label) + len(self.first), np.float32)
         for chosen in self.batches.chosen:
-            logit[chosen] = self.learner.predict(self.examples)[MAIN_LABEL]
+            logit[chosen] = self.predict(next(self._each_batch))[MAIN_LABEL]
         return logit[: len(self.label)], logit[len(self.label) :]
 
-    def check(self, epoch: float, seconds: float, loss: float) -> Measured:
+    def check(self, epoch: float, seconds: float, loss: float | None) -> Measured:
         (logit, ahead), label = self.logits(), self.label
         if not np.isfinite(logit).all():
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
@@ -93,6 +102,7 @@ def _asked(window: Window, moment: np.ndarray, candidate: np.ndarray) -> Window:
             time=tf.gather(log.time, moment),
             history_end=tf.gather(log.history_end, moment),
             item=tf.gather(log.item, candidate),
+            item_record=tf.gather(log.item_record, candidate),
             context_fields=take_rows(log.context_fields, candidate),
         )
     return window._replace(log=asked, impressions=window.impressions[candidate])

@@ -1,7 +1,7 @@
 """Carries a live model's weights and optimiser state into the next training, by id."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from pipeline.config.values import to_milliseconds
 from pipeline.manifest import Manifest
 from pipeline.trainer.dense_weights import State
 from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
+from pipeline.trainer.learned import Learned
 from pipeline.trainer.learner import Learner
+from pipeline.trainer.models.signals import counted_kinds
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
 from serving.versions import EXTRAS
@@ -30,40 +32,77 @@ _SHAPING_DATA_KEYS = {
 }
 
 
-def save_state(state: State, vocabularies: Vocabularies, model_dir: Path) -> None:
-    arrays: dict[str, Any] = state | {f"keys/{name}": keys for name, keys in vocabularies.items()}
+class Origin(NamedTuple):
+    """What a training state comes from."""
+
+    config: Config
+    code: str
+    vocabularies: Vocabularies
+    learned: Learned
+
+    @classmethod
+    def of(cls, config: Config, data: TrainingData, code: str = "") -> Self:
+        return cls(config, code, data.encoder.vocabularies, Learned.of(config, data))
+
+
+def save_state(state: State, origin: Origin, model_dir: Path) -> None:
+    keys = {f"keys/{name}": keys for name, keys in origin.vocabularies.items()}
+    arrays: dict[str, Any] = state | keys | origin.learned.as_arrays()
     np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
 
 
-def resume(config: Config, learner: Learner, data: TrainingData, live_dir: str) -> tuple[str, int]:
+def resume(origin: Origin, learner: Learner, live_dir: str) -> tuple[str, np.ndarray | None]:
     """Gives the learner the live state, if that is right.
 
-    Returns how training starts, and the time after which impressions are new to it.
+    Returns how training starts and, if warm, the minutes of the training split to learn.
     """
     try:
-        live = Manifest.read(live_dir)
-        if reason := reason_to_start_cold(config, live, data.trained_until):
-            return f"cold, because {reason}", -1
-        state = load_state(live_dir, data.encoder.vocabularies)
+        manifest = Manifest.read(live_dir)
+        with np.load(Path(live_dir, EXTRAS, _STATE_FILE)) as stored:
+            state = dict(stored)
     except FileNotFoundError:
-        return "cold, because the live version was rolled back, or its training state is gone", -1
+        return "cold, because the live version was rolled back, or its training state is gone", None
+    if not manifest.code:
+        return "cold, because the live model is from an earlier release", None
+    keys = {n.removeprefix("keys/"): keys for n, keys in state.items() if n.startswith("keys/")}
+    live = Origin(manifest.config, manifest.code, keys, Learned.from_arrays(state))
+    if reason := reason_to_start_cold(origin, live):
+        return f"cold, because {reason}", None
     if not learner.fits(state):
-        return "cold, because the live version's layers have other weights", -1
-    learner.restore(state)
-    return f"warm, from version {Path(live_dir).name}", live.trained_until
+        return "cold, because the live version's layers have other weights", None
+    learner.restore(in_new_order(state, live.vocabularies, origin.vocabularies))
+    return f"warm, from version {Path(live_dir).name}", origin.learned.news_since(live.learned)
 
 
-def reason_to_start_cold(config: Config, live: Manifest, trained_until: int) -> str | None:
-    if live.format < 2:
-        return "the live model is from a release that could learn leaks"
+def reason_to_start_cold(origin: Origin, live: Origin) -> str | None:
+    config = origin.config
     if _architecture(config) != _architecture(live.config):
         return "the architecture has changed"
-    if trained_until <= live.trained_until:
-        return "the training split holds nothing newer than the live model has seen"
+    if _counted_kinds(origin) != _counted_kinds(live):
+        return "the kinds of event have changed"
     for period in set(config.data.exclude) - set(live.config.data.exclude):
-        if to_milliseconds(period.start, config.data.time_zone) <= live.trained_until:
+        if to_milliseconds(period.start, config.data.time_zone) <= live.learned.until:
             return "the live model was trained on a period that is now excluded"
+    if reason := origin.learned.reason_to_unlearn(live.learned):
+        return reason
+    if not len(origin.learned.news_since(live.learned)) and _recipe(origin) != _recipe(live):
+        return "no impression is new, and the settings, the code or the events have changed"
     return None
+
+
+def _counted_kinds(origin: Origin) -> list[int]:
+    if not origin.config.data.event_kinds:
+        return []
+    return origin.vocabularies["kind"][: counted_kinds(origin.config)].tolist()
+
+
+def _recipe(origin: Origin) -> tuple:
+    """With this and the rows as they were, training anew would only give the same model."""
+    settings = origin.config.model_dump(
+        include={"seed": True, "training": True, "data": {"split"}},
+        exclude={"training": {"warm_start", "learn_validation"}},
+    )
+    return settings, origin.code, origin.learned.events_seen
 
 
 def _architecture(config: Config) -> dict[str, Any]:
@@ -84,19 +123,14 @@ def _architecture(config: Config) -> dict[str, Any]:
     ) | {"event_fields": config.event_fields}
 
 
-def load_state(model_dir: str | Path, vocabularies: Vocabularies) -> State:
-    """The live state, with its rows in the order of the new vocabularies.
-
-    An id that is new starts from the unknown row, which is how the live model scores it.
-    """
-    with np.load(Path(model_dir, EXTRAS, _STATE_FILE)) as stored:
-        state = dict(stored)
-    for name, keys in vocabularies.items():
-        live_keys = state.pop(f"keys/{name}")
+def in_new_order(state: State, old: Vocabularies, new: Vocabularies) -> State:
+    """An id that is new starts from the unknown row, which is how the live model scores it."""
+    state = dict(state)
+    for name, keys in new.items():
         if f"table/{name}" in state:
             known = np.full(len(keys), UNKNOWN)
-            _, places, live_places = np.intersect1d(keys, live_keys, True, return_indices=True)
-            known[places] = FIRST_KNOWN + live_places
+            _, places, old_places = np.intersect1d(keys, old[name], True, return_indices=True)
+            known[places] = FIRST_KNOWN + old_places
             rows = np.concatenate([[PADDING, UNKNOWN], known])
             state[f"table/{name}"] = state[f"table/{name}"][rows]
             accumulator = state[f"accumulator/{name}"] = state[f"accumulator/{name}"][rows]

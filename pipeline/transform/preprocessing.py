@@ -3,12 +3,14 @@
     an item's id                  its row in the catalogue
     a category, a list's tokens   embedding rows
     a number                      squashed; the model applies the scaler, to keep it when warm
+    item_key, event_key           the hash of an item's id, which tells new items apart too
     catalog/item                  each item's embedding row
     earlier_events                how many of its block's events each impression sees
     session_start                 1 for the first event of a session
 
-It learns from training blocks and catalogue pages. A category counts the users who met it, and a
-number the logged impressions that have it, so that nothing learned here depends on a label.
+It learns from catalogue pages and from the blocks before the test split. A category counts the
+users who met it, and a number the logged impressions that have it, so that nothing learned here
+depends on a label.
 """
 
 from collections import defaultdict
@@ -26,6 +28,8 @@ from pipeline.transform.schema import Records, ragged
 from pipeline.transform.values import FIRST_KNOWN, NO_ITEM, UNKNOWN, split_lists, squash
 
 CATALOG_IDS = "item"  # the vocabulary of all items. Those with an embedding come first
+# Kinds are counted by their rows, so the common ones tie, and keep their order from day to day.
+_KINDS, _COMMON = "token/kind", 100
 
 
 def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
@@ -48,6 +52,9 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
         unknown_row = NO_ITEM if name == CATALOG_IDS else UNKNOWN
         outputs |= _rows(by_vocabulary[name], path, unknown_row)
 
+    for name, key in (("item_key", "item"), ("event_key", "event/item")):
+        if key in inputs:
+            outputs[name] = ragged(history.content_keys(inputs[key].values), inputs[key].row_splits)
     items = outputs["catalog_item"]
     has_embedding = inputs["catalog_users"].values >= config.model.min_count
     embedding_rows = tf.where(has_embedding, items.values + (FIRST_KNOWN - NO_ITEM - 1), UNKNOWN)
@@ -94,7 +101,8 @@ def _counts(inputs: Records, config: Config) -> dict[str, tf.Tensor]:
     def passing(values: str, counts: str, needed: int) -> tf.Tensor:
         kept = tf.where(inputs[counts].values >= needed)[:, 0]
         keys = history.content_keys(tf.gather(inputs[values].values, kept))
-        return tf.stack([keys, tf.gather(inputs[counts].values, kept)], axis=1)
+        found = tf.gather(inputs[counts].values, kept)
+        return tf.stack([keys, tf.minimum(found, _COMMON) if values == _KINDS else found], axis=1)
 
     model = config.model
     return {

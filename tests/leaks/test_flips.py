@@ -13,7 +13,7 @@ from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.transform.values import FIRST_KNOWN
-from tests.ingestion.harness import DAY, HEADER, START
+from tests.ingestion.harness import DAY, HEADER, HOUR, START
 from tests.leaks.logs import configured, later, save
 
 USERS, PAGES, ROWS = 150, 10, 3
@@ -84,7 +84,7 @@ def with_no_item_id_and_negatives(folder, log):
     return save(folder, data, FEATURES, impressions=rows, behaviors=events, items=table)
 
 
-def inputs(folder, layout, log, wanted):
+def inputs(folder, layout, log, wanted, unread=frozenset()):
     """What the model reads for each logged impression of the `wanted` pages, by its depth."""
     config = configured(folder, layout, log)
     with prepared(config, "Transform") as steps:
@@ -97,23 +97,31 @@ def inputs(folder, layout, log, wanted):
         return {n: (keys[n][v][v > 0] if n in keys else v).tolist() for n, v in taken.items()}
 
     found = {}
-    for window in (*data.windows(), data.validation):
+    for number, window in enumerate(
+        (*data.train.windows(), *data.newest.windows(), data.validation)
+    ):
         drawer = Drawer(config, Reach(config.events_read), window.log)
         batch, events = drawer.draw(tf.range(len(window.impressions)))
         times, history = window.log.time.numpy(), batch.history.numpy()
+        signals = {name: values.numpy() for name, values in batch.signals.items()}
         for row in np.flatnonzero(np.isin(times, wanted["time"])):
             real = batch.mask[history[row]]
             own = batch.event[history[row]][real].numpy()
             own_items = batch.kinded_item.numpy()[own] if batch.event_fields else own
             candidate = decoded(batch.item_fields, batch.candidate.numpy()[[row]])
             candidate |= decoded(batch.impression_fields, [row])
-            found[times[row], *candidate["depth"], *candidate["price"]] = (
+            found[number, times[row], *candidate["depth"], *candidate["price"]] = (
                 candidate,
                 decoded(batch.user_fields, history[[row]]),
                 decoded(batch.item_fields, own_items),
                 decoded(batch.event_fields, own),
                 window.log.event_time.numpy()[events[history[row]][real]].tolist(),
                 [data.encoder.scalers[name] for name in ("depth", "price")],
+                {
+                    name: signals[name][row].tolist()
+                    for name in signals.keys() - {"similar", *unread}
+                },
+                decoded(batch.item_fields, signals["similar"][row][signals["is_similar"][row]]),
             )
     return found
 
@@ -130,10 +138,29 @@ def test_no_input_of_a_page_depends_on_its_labels(tmp_path, layout, seed):
     log = pages(seed)
     flipped = log.with_columns(label=(label != pl.col("flip")).cast(pl.Int64))
     wanted = log.filter(pl.col("flip").any().over("page"), pl.col("time") < START + 9 * DAY)
-    before, after = (
-        inputs(tmp_path / name, layout, rows.select(*HEADER, "depth"), wanted)
+    before, after = (  # an item's rate rightly follows other users' earlier flips
+        inputs(tmp_path / name, layout, rows.select(*HEADER, "depth"), wanted, {"item_rate"})
         for name, rows in (("before", log), ("after", flipped))
     )
     shared = before.keys() & after.keys()  # a flip adds or removes sampled negatives
     assert [key for key in shared if before[key] != after[key]] == []
     assert len(shared) >= len(wanted) - 3  # a page may show an item twice
+
+
+def test_no_input_depends_on_a_label_that_was_logged_later(tmp_path):
+    """Some clicks are logged 5 s after their impression, and so only in the next hour."""
+    moment, time = START + 4 * DAY, pl.col("time")
+    log = pages(4).select(*HEADER, "depth", "page")
+    last_moment = time.min().over("page") // (10 * HOUR) == moment // (10 * HOUR)
+    at_the_hour = pl.when(pl.col("user") % 2 == 0).then(moment - 2000).otherwise(moment)
+    log = log.with_columns(time=pl.when(last_moment).then(at_the_hour).otherwise(time)).drop("page")
+    flipped = log.with_columns(label=(label != (time >= moment - 2000)).cast(pl.Int64))
+    wanted = log.filter(time.is_between(moment - DAY, moment))
+    before, after = (
+        inputs(tmp_path / name, in_one_log, rows, wanted)
+        for name, rows in (("before", log), ("after", flipped))
+    )
+    assert before == after
+    assert (
+        sum(key[1] == moment and found[-2]["item_rate"] != 0 for key, found in before.items()) > 20
+    )

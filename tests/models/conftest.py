@@ -35,6 +35,7 @@ def batch_of():
         event_time = np.cumsum(np.where(starts, 86_400_000, 1000), dtype=np.int64)
         log = EncodedLog(
             item_fields={"item": tf.range(2, 2 + len(starts) + len(block))},
+            identity=tf.range(len(starts) + len(block)),
             user_fields={"user": tf.ones(len(histories), tf.int32)},
             first_event=np.r_[0, ends[:-1]].astype(np.int32),
             event_item=tf.range(len(starts)) % items,
@@ -46,6 +47,7 @@ def batch_of():
             time=np.r_[0, event_time][ends[block]] + 5000,
             history_end=ends[block],
             context_fields={},
+            item_record=tf.zeros([len(block), 3]),
         )
         return Drawer(config, reach, log).draw(tf.range(len(block)))[0]
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pipeline.interest import History, Shared
 from pipeline.trainer.layers.backend import Tricks, using
 from pipeline.trainer.layers.fields import Scaler, embed
+from pipeline.trainer.layers.similar_events import SimilarEvents
 from pipeline.trainer.models.ranker import Ranker
 from tests.ingestion.harness import configure
 from tests.models import equations
@@ -144,7 +145,7 @@ def encoding(layer, k, length):
 
 
 def test_the_ranker_joins_candidate_user_interest_and_their_product(batch_of, scramble, random):
-    config = configured(kind="base")
+    config = configured(kind="base", counts=False, similar_events=0, item_record=False)
     ranker = scramble(Ranker(config))
     batch = batch_of(config, ranker.reach, [[2]], [0])
     tables = {name: random.normal(size=(5, WIDTH)).astype("float32") for name in ("item", "user")}
@@ -152,6 +153,17 @@ def test_the_ranker_joins_candidate_user_interest_and_their_product(batch_of, sc
     joined = np.concatenate([candidate, tables["user"][1], pooled, pooled * candidate])
     expected = equations.mlp(ranker.heads["label"], joined)
     assert_allclose(ranker(batch, tables).logits["label"], [expected], atol=1e-5)
+
+
+def test_similar_events_are_weighed_within_each_kind(scramble, random):
+    layer = SimilarEvents()
+    layer.build((None, WIDTH))
+    [kernel] = equations.values(*scramble(layer).weights)
+    query, events = random.normal(size=(1, WIDTH)), random.normal(size=(1, 2, 3, WIDTH))
+    real = np.array([[[True, True, False], [False] * 3]])
+    mean = equations.softmax(events[0, 0, :2] @ (query[0] @ kernel)) @ events[0, 0, :2]
+    expected = np.r_[mean, 0 * mean, mean * query[0], 0 * mean]
+    assert_allclose(layer(query, events, real), [expected], atol=1e-5)
 
 
 def test_a_list_is_the_mean_of_its_values_and_a_number_is_imputed():

@@ -182,6 +182,13 @@ def test_a_rare_label_leaves_the_clicks_in_the_histories():
     assert (config.roles["history"], run(config).summary.events) == ("is_click", len(events))
 
 
+@pytest.mark.parametrize(("users", "events"), [(2, 2000), (4, 200)])
+def test_skips_are_events_and_long_histories_are_kept(users, events):
+    save(LOG.with_columns(user=pl.int_range(pl.len()) % users))
+    data = initialised().data
+    assert (len(LOG), data.event_kinds, data.max_events) == (600, True, events)
+
+
 def test_the_order_of_day_and_month_is_written_down():
     days = pl.Series([f"{day:02}/01/2026" for day in range(1, 21)] * 30)
     save(LOG.with_columns(time=days))

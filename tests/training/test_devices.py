@@ -14,9 +14,9 @@ from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 from pipeline.errors import ConfigError
 from pipeline.trainer import devices
 from pipeline.trainer.devices import prepare_devices
-from pipeline.trainer.fit import Steps, new_learner
-from pipeline.trainer.stream.examples import Examples
-from pipeline.trainer.stream.schedule import Batches
+from pipeline.trainer.fit import new_learner
+from pipeline.trainer.steps import Steps
+from pipeline.trainer.validator import Validator
 
 
 def test_two_devices_match_one(trained, bench, tmp_path):
@@ -50,10 +50,16 @@ def test_an_accelerators_epoch_has_a_few_shapes_and_takes_the_same_steps(
     settings = {"training.regularization": 0.01, "training.learning_rate": 0.001}
     config = config.changed({"model.kind": kind, "model.history_length": 20} | settings)
 
+    train = bench.data.train
+
     def epoch():
         learner = new_learner(config, bench.data)
         steps = Steps(config, bench.data, learner)
-        return steps, np.array([(n, loss) for n, loss in steps.epoch()]), learner.state()
+        return (
+            steps,
+            np.array([(n, loss) for n, loss in steps.through(steps.schedule(train))]),
+            learner.state(),
+        )
 
     _, plain_calls, plain_state = epoch()
     monkeypatch.setattr(devices, "on_accelerator", lambda _: True)
@@ -63,7 +69,7 @@ def test_an_accelerators_epoch_has_a_few_shapes_and_takes_the_same_steps(
     assert_allclose(calls.sum(0), plain_calls.sum(0), rtol=1e-4)
     for name in ("table/item", "accumulator/tags", "average/label.head/kernel#2"):
         assert_allclose(state[name], plain_state[name], rtol=1e-2, atol=2e-3, err_msg=name)
-    examples = steps._examples.of(next(steps.schedule.epoch()))
+    examples = steps._examples.of(next(steps.schedule(train).epoch()))
     assert len({str([each.shape for each in tf.nest.flatten(e)]) for e in examples}) <= 4
 
 
@@ -78,7 +84,7 @@ def test_xla_compiles_the_whole_step_at_most_twelve_times(bench, config, kind, t
         devices.on_accelerator = lambda _: True
         config, *folders = pickle.load(sys.stdin.buffer)
         data = fit.TrainingData(config, *folders)
-        next(fit.epochs(config, data, fit.new_learner(config, data)))
+        next(fit.Training(config, data, fit.new_learner(config, data)).epochs())
     """
     environment = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
     command = [sys.executable, "-c", script]
@@ -92,12 +98,8 @@ def test_xla_compiles_the_whole_step_at_most_twelve_times(bench, config, kind, t
 def test_each_numeric_op_of_validation_has_a_gpu_kernel(bench, config, kind):
     """It is not compiled, as training is."""
     config = config.changed({"model.kind": kind, "model.softmax": True})
-    learner, batches = (
-        new_learner(config, bench.data),
-        Batches.of(bench.data.validation, np.arange(9), 9),
-    )
-    examples = iter(Examples(config, learner.ranker.reach).of(batches))
-    graph = learner.predict.get_concrete_function(examples).graph.as_graph_def()
+    validator = Validator(config, new_learner(config, bench.data), bench.data.validation)
+    graph = validator.predict.get_concrete_function().graph.as_graph_def()
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
     float32 = tf.float32.as_datatype_enum
     numeric = {node.op for node in nodes if any(a.type == float32 for a in node.attr.values())}

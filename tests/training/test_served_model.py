@@ -38,7 +38,11 @@ def scores(model, *arguments, **options):
 def test_the_graph_scores_as_training_did(model, bench):
     learner = new_learner(model.config, bench.data)
     learner.restore(model.fitted.state)
-    logits, _ = Validator(model.config, learner, bench.data.validation).logits()
+    validation = bench.data.validation
+    validation = validation.with_item_records(
+        model.fitted.item_records[validation.impressions["item"]]
+    )
+    logits, _ = Validator(model.config, learner, validation).logits()
     exported = score_split(
         Caller(model.model, model.config, model.config), bench.examples_dir, VALIDATION
     )["score"]

@@ -1,7 +1,10 @@
 """A log that needs many windows trains as one that fits in one."""
 
 from collections import Counter
+from copy import copy
 from functools import partial
+from itertools import chain
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -16,14 +19,16 @@ from pipeline.interest import Reach
 from pipeline.records import TRAIN
 from pipeline.runners.local import prepared
 from pipeline.trainer.fit import fit, new_learner
+from pipeline.trainer.models.signals import signal_vectors
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
+from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.newcomers import Newcomers
 from pipeline.trainer.stream.schedule import GROUP_SIZE, Schedule, batch_size
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.stream.windows import Window
 from pipeline.transform.values import UNKNOWN
-from tests.training.stepping import with_windows
+from tests.training.stepping import with_window
 
 
 @pytest.fixture(scope="module")
@@ -43,20 +48,21 @@ def streamed(config, bench, tmp_path_factory):
 def inputs(config, data):
     """What the model reads for each training impression."""
     found = Counter()
-    for window in data.windows():
+    for window in chain(data.train.windows(), data.newest.windows()):
         batch, _ = Drawer(config, Reach(50), window.log).draw(tf.range(len(window.impressions)))
         items, history = batch.item_fields["item"].numpy(), batch.history.numpy()
         events = (items[batch.kinded_item][batch.event] * batch.mask.numpy())[history]
+        signals = np.hstack(signal_vectors(batch.signals)).round(4)
         shown = np.c_[
             window.log.time, items[batch.candidate], batch.user_fields["user"].numpy()[history]
         ]
-        found.update(map(tuple, np.c_[shown, events].tolist()))
+        found.update(map(tuple, np.c_[shown, events, signals].tolist()))
     return found
 
 
 def test_each_impression_has_the_same_inputs(config, bench, streamed):
-    assert len(list(streamed.windows())) > 2
-    assert len(streamed.shards) >= 8
+    assert len(list(streamed.train.windows())) > 2
+    assert len(streamed.train.shards) >= 8
     assert inputs(config, streamed) == inputs(config, bench.data)
 
 
@@ -78,14 +84,13 @@ def test_an_epoch_holds_each_new_impression_once_and_leans_to_the_newer(
         streamed if in_windows else bench.data,
         read_split(bench.examples_dir, TRAIN)["time"],
     )
-    order = counted_times(Schedule(config, data, -1, 2))
+    order = counted_times(Schedule(config, data.train, 256, 2))
     assert sorted(order) == sorted(times)
     # A rank plus as much uniform noise correlates with that rank at about 0.7.
     assert 0.55 < np.corrcoef(np.arange(len(order)), pl.Series(order).rank())[0, 1] < 0.9
-    after = int(times.quantile(0.9))
-    assert sorted(counted_times(Schedule(config, data, after, 1))) == sorted(
-        times.filter(times > after)
-    )
+    minutes = (times // MINUTE).unique().sort()[::7]
+    some = counted_times(Schedule(config, data.train, 256, 1, minutes.to_numpy()))
+    assert sorted(some) == sorted(times.filter((times // MINUTE).is_in(minutes.implode())))
 
 
 def test_it_learns_as_much(trained, bench, streamed):
@@ -99,6 +104,7 @@ def window_of(user, item, time):
     user = np.array(user)
     log = EncodedLog(*[None] * len(EncodedLog._fields))._replace(
         item_fields={"item": np.array([UNKNOWN, 7, 8])},
+        identity=tf.range(3),
         user_fields={"user": np.array([4, 5, 6])},
         first_event=tf.constant([0, 0, 0]),
         block=tf.constant(user, tf.int32),
@@ -124,7 +130,7 @@ def test_an_id_is_unknown_to_the_rows_before_it_passed_the_filter(config):
 
 def test_few_impressions_of_one_history_travel_together(config, bench):
     window = window_of(np.repeat([0, 1, 2], [100, 1, 5]), [1] * 106, 0 * np.arange(106))
-    [batches] = Schedule(config, with_windows(bench.data, window, None), -1, 1).epoch()
+    [batches] = Schedule(config, with_window(bench.data.train, window), 256, 1, [0]).epoch()
     order = batches.chosen[0, :106]
     assert sorted(order) == list(range(106)) != order.tolist()
     assert set(order[1:][np.diff(order) != 1]) <= {*range(0, 100, GROUP_SIZE), 100, 101}
@@ -132,4 +138,20 @@ def test_few_impressions_of_one_history_travel_together(config, bench):
 
 def test_the_batch_size_grows_with_the_log(config):
     config = config.changed({"training.batch_size": None})
-    assert [batch_size(config, n) for n in (50, 999, 200_000, 10**8)] == [50, 128, 512, 2048]
+    splits = [SimpleNamespace(impressions=n, clicks=0) for n in (50, 999, 200_000, 10**8)]
+    assert [batch_size(config, split) for split in splits] == [50, 128, 512, 2048]
+
+
+def test_weights_keep_their_ratios_from_window_to_window(streamed):
+    data, window = copy(streamed), next(streamed.train._reader.read(streamed.train.shards))
+    data.train = SimpleNamespace(impressions=100, weight=400)
+    for weight in (2.0, 6.0):
+        weighted = window._replace(impressions=window.impressions.with_columns(weight=weight))
+        assert data._as_it_was_known(weighted).impressions["weight"].to_numpy() == pytest.approx(
+            weight / 4
+        )
+
+
+def test_a_split_has_the_same_minutes_however_it_is_read(bench, streamed):
+    assert streamed.train.minutes.equals(bench.data.train.minutes)
+    assert streamed.train.events_seen == bench.data.train.events_seen

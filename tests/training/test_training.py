@@ -12,16 +12,17 @@ from numpy.testing import assert_allclose
 
 from pipeline.evaluation.blocks import read_split
 from pipeline.interest import Reach
-from pipeline.records import TRAIN, content_key
+from pipeline.records import TRAIN, VALIDATION, content_key
 from pipeline.trainer import fit as fitting
 from pipeline.trainer.calibration import Calibration
 from pipeline.trainer.embeddings import Table
-from pipeline.trainer.fit import Steps, Validator, fit, new_learner
+from pipeline.trainer.fit import Validator, fit, new_learner
 from pipeline.trainer.regularizer import example_counts, penalty
+from pipeline.trainer.steps import Steps
 from pipeline.trainer.stream.examples import Examples
 from pipeline.trainer.stream.schedule import Batches
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN
-from tests.training.stepping import one_step, with_windows
+from tests.training.stepping import one_step, with_labels
 
 
 @pytest.fixture(scope="module")
@@ -29,24 +30,29 @@ def train(bench):
     return read_split(bench.examples_dir, TRAIN)
 
 
-def test_vocabularies_hold_what_two_users_met_in_training(bench, config, train):
-    last = train.group_by("user").agg(last=pl.max("time"))
+@pytest.fixture(scope="module")
+def learned(bench, train):
+    return pl.concat([train, read_split(bench.examples_dir, VALIDATION)])
+
+
+def test_vocabularies_hold_what_two_users_met_before_the_test_split(bench, config, learned):
+    last = learned.group_by("user").agg(last=pl.max("time"))
     events = pl.read_parquet(config.data.behaviors.path).join(
         last, left_on="user_id", right_on="user"
     )
     events = events.filter(pl.col("timestamp") < pl.col("last")).select("user_id", "item_id")
-    seen = Counter(item for _, item in {*train.select("user", "item").rows(), *events.rows()})
+    seen = Counter(item for _, item in {*learned.select("user", "item").rows(), *events.rows()})
     vocabularies = {
         name: set(keys.tolist()) for name, keys in bench.data.encoder.vocabularies.items()
     }
     assert vocabularies["item"] == {content_key(item) for item, count in seen.items() if count > 1}
-    assert vocabularies["user"] == set(map(content_key, train["user"]))
+    assert vocabularies["user"] == set(map(content_key, learned["user"]))
     assert content_key("only in histories") in vocabularies["category"]
     assert vocabularies["kind"] == {content_key("buy"), content_key("view")}
 
 
-def test_scalers_are_fitted_on_the_training_split(bench, train):
-    depth = np.log1p(train["time"].to_numpy() % 7)
+def test_scalers_are_fitted_before_the_test_split(bench, learned):
+    depth = np.log1p(learned["time"].to_numpy() % 7)
     assert_allclose(bench.data.encoder.scalers["depth"], [depth.mean(), depth.std()], rtol=1e-5)
     assert np.isfinite(bench.data.encoder.scalers["price"]).all()
 
@@ -56,7 +62,7 @@ def test_a_step_touches_only_the_rows_of_its_batch(bench, config):
         {"model.kind": "base", "training.id_dropout": 0, "training.regularization": 0.01}
     )
     learner = new_learner(config, bench.data)
-    before, batches = learner.state(), Batches.of(next(bench.data.windows()), np.arange(9), 9)
+    before, batches = learner.state(), Batches.of(next(bench.data.train.windows()), np.arange(9), 9)
     moved = (one_step(config, learner, batches)["table/item"] != before["table/item"]).any(axis=1)
     [example] = Examples(config, learner.ranker.reach).of(batches)
     read = np.r_[example.batch.candidate, example.batch.event[example.batch.mask]]
@@ -121,7 +127,7 @@ def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, confi
     assert fitted.best in fitted.checks[-4:-1]
     assert len(fitted.checks) < 30
     assert fitted.checks[-1].train_loss < fitted.best.train_loss
-    learner.restore(fitted.state)
+    learner.restore(fitted.checkpoint)
     again = Validator(config, learner, bench.data.validation).check(0, 0, 0).check
     assert again.merit == pytest.approx(fitted.best.merit)
     assert again.logloss < fitted.checks[-1].logloss
@@ -130,11 +136,10 @@ def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, confi
 def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
     random = np.random.default_rng(0)
     train, validation = (
-        each._replace(impressions=each.impressions.with_columns(label=labels.astype(int)))
-        for each in (*bench.data.windows(), bench.data.validation)
-        for labels in [random.random(len(each.impressions)) < 0.02]
+        (random.random(split.impressions) < 0.02).astype(int)
+        for split in (bench.data.train, bench.data.newest)
     )
-    data = with_windows(bench.data, train, validation)
+    data = with_labels(bench.data, validation, train)
     settings = {"keep_negatives": 0.1, "calibrate": False, "epochs": 4, "batch_size": 64}
     config = config.changed(
         {"model.kind": "base", **{f"training.{k}": v for k, v in settings.items()}}
@@ -142,7 +147,7 @@ def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
     learner = new_learner(config, data)
     fitted = fit(config, data, learner)
     learner.restore(fitted.state)
-    logits, _ = Validator(config, learner, validation).logits()
+    logits, _ = Validator(config, learner, data.validation).logits()
     assert Calibration().probability(logits).mean() > 0.1
     assert fitted.calibration.probability(logits).mean() == pytest.approx(0.02, abs=0.007)
 
@@ -179,7 +184,8 @@ def test_calibration_recovers_a_known_scale_and_shift():
 def test_it_trains(bench, config, settings):
     config = config.changed(settings | {"training.epochs": 9})
     steps = Steps(config, bench.data, new_learner(config, bench.data))
-    losses = [loss for _, loss in islice(chain(*(steps.epoch() for _ in range(9))), 40)]
+    schedule = steps.schedule(bench.data.train)
+    losses = [loss for _, loss in islice(chain(*(steps.through(schedule) for _ in range(9))), 40)]
     assert np.mean(losses[-10:]) < losses[0] - 0.1
 
 
@@ -187,7 +193,7 @@ def test_a_long_epoch_tells_how_long_it_has_to_go(monkeypatch):
     clock, lines = iter(range(0, 1000, 8)), []
     monkeypatch.setattr(fitting, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     monkeypatch.setattr(fitting.log, "info", lambda text, *values: lines.append(text % values))
-    assert fitting._mean_loss(((1, loss) for loss in range(5)), 2, 30) == 2
+    assert fitting._mean_loss(((1, loss) for loss in range(5)), "epoch 2", 30) == 2
     assert lines == ["  epoch 2: 10%, and about 0:03:36 to go"]
 
 

@@ -24,7 +24,7 @@ def main():
         TrainingData(config, *folders),
         tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
     )
-    window, twice = next(data.windows()), np.tile(np.arange(300), 2)
+    window, twice = next(data.train.windows()), np.tile(np.arange(300), 2)
     single = Learner(config, data, tf.distribute.OneDeviceStrategy("CPU:0"))
     alone = one_step(config, single, Batches.of(window, twice, 600))
     learner = Learner(config, data, mirrored)

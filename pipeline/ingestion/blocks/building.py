@@ -88,7 +88,7 @@ class BlockCounts:
     in_user_table: int = 0
     items: Stored = field(default_factory=list)  # a count for each item, by `name`
     tokens: Stored = field(default_factory=list)  # the users who met each value, by field `name`
-    weights: Stored = field(default_factory=list)  # each item's in training, if rows have any
+    weights: Stored = field(default_factory=list)  # each item's, if rows have any
     days: Stored = field(default_factory=list)
     leads: Stored = field(default_factory=list)
     users_sample: Stored = field(default_factory=list)
@@ -120,8 +120,16 @@ def build_partition(
     if data.behaviors and not data.is_event_stream:  # whose two readings share one clock
         counts.leads = scratch.store(count_leads(impressions, events, catalog, whole.clock, config))
 
-    in_training = logged.filter(whole.boundaries.holds(TRAIN))
-    items, tokens = {"all": logged["item"], "shown": in_training["item"]}, {}
+    learned = impressions.filter(whole.boundaries.before_test)
+    items = {"all": logged["item"], "shown": learned.filter(~pl.col("sampled"))["item"]}
+    tokens: dict[str, pl.Series] = {}
+    if len(learned):
+        reach = visible_ranges(learned, events, whole.clock, (data.history_delay, data.max_events))
+        items["users"], tokens = count_meetings(learned, events, reach, catalog, config)
+    if "weight" in learned:
+        weight = pl.col("weight").cast(pl.Float64)
+        sums = {"weight": weight.sum(), "clicks_weight": (weight * pl.col("label")).sum()}
+        counts.weights = scratch.store(learned.group_by("item").agg(**sums))
 
     def build_split(split: str) -> ImpressionCounts:
         shown = impressions.filter(whole.boundaries.holds(split))
@@ -130,13 +138,6 @@ def build_partition(
         cuts = [(data.history_delay, data.max_events), *output.other_cuts * (split == TEST)]
         ranges = [visible_ranges(shown, events, whole.clock, cut) for cut in dict.fromkeys(cuts)]
         items.update({split: shown["item"], f"{split}_clicks": shown.filter(label=1)["item"]})
-        if split == TRAIN:
-            items["users"], met = count_meetings(shown, events, ranges[0], catalog, config)
-            tokens.update(met)
-            if "weight" in shown:
-                weight = pl.col("weight").cast(pl.Float64)
-                sums = {"weight": weight.sum(), "clicks_weight": (weight * pl.col("label")).sum()}
-                counts.weights = scratch.store(shown.group_by("item").agg(**sums))
         periods = math.ceil(whole.impressions / output.period_size) if split == TRAIN else 1
         for period, rows in enumerate(_by_period(shown, min(periods, _MOST_PERIODS))):
             if output.split_dirs and len(rows):
@@ -170,8 +171,10 @@ def _as_recorded(
 ) -> pl.DataFrame:
     """With the other columns that blocks hold, and any sampled negatives."""
     # With no requests to count, a visitor gets no embedding, as in serving.
-    in_training = logged.filter(whole.boundaries.holds(TRAIN) & ~is_logged_out())
-    requests = in_training.group_by("user").agg(user_requests=pl.col("time").n_unique())
+    learned = logged.filter(whole.boundaries.before_test & ~is_logged_out())
+    requests = learned.group_by("user").agg(
+        user_requests=pl.col("time").n_unique(), in_training=whole.boundaries.holds(TRAIN).any()
+    )
     impressions = logged.join(requests, on="user", how="left", maintain_order="left").with_columns(
         pl.col("user_requests").fill_null(0),
         by_request=whole.by_request,
@@ -198,7 +201,7 @@ def _by_period(shown: pl.DataFrame, periods: int) -> list[np.ndarray]:
 def _split_counts(shown: pl.DataFrame, histories: Ranges, config: Config) -> ImpressionCounts:
     counts = ImpressionCounts.of(shown)
     counts.empty_histories = int((histories[0] == histories[1]).sum())
-    counts.new_users = len(shown.filter(user_requests=0))
+    counts.new_users = len(shown) - len(shown.filter("in_training"))
     for name, feature in config.features.items():
         if feature.of != "item":
             counts.empty_values[name] = shown.select(is_missing(name, feature).sum()).item()

@@ -1,4 +1,4 @@
-"""Counts, for each item and category, the users who met it in training.
+"""Counts, for each item and category, the users who met it before the test split.
 
 A click repeats what its user has already met, so no count depends on a label.
 """
@@ -21,7 +21,7 @@ def count_meetings(
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """The items, and each categorical field's values, once for each user who met them.
 
-    `impressions` are the training split's, and `histories` their rows of `events`.
+    `histories` are the impressions' rows of `events`.
     """
     user = pl.col("user").hash()
     events = _within_reach(events, impressions, histories).with_columns(user)

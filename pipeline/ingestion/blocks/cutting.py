@@ -16,7 +16,10 @@ from pipeline.records import Clock
 
 Ranges = tuple[np.ndarray, np.ndarray]
 _BATCH_VALUES = 2**19  # impressions and events serialised at once
-_SHOWN_AFTER = pl.col("shown") - pl.col("time")
+_DELAYS = {
+    "shown_after": pl.col("shown") - pl.col("time"),
+    "clicked_after": ((pl.col("labelled") - pl.col("time")) * pl.col("label")).fill_null(0),
+}
 _FOR_EVALUATION = pl.col("^(position|baseline|impression|slice/.*)$")
 
 
@@ -88,7 +91,7 @@ def block_batches(
         owners = {
             "user": (users, np.arange(len(shown_at))),
             "event": (carried, carried_at - carried_at[0]),
-            "context": (shown.with_columns(shown_after=_SHOWN_AFTER), shown_at - shown_at[0]),
+            "context": (shown.with_columns(**_DELAYS), shown_at - shown_at[0]),
         }
         lists = {}
         for field in block_fields(config):

@@ -5,6 +5,7 @@ data:
   items: <video_features_basic_*.csv*>
   users: <user_features_*.csv*>
   columns: {user: user_id, item: video_id, time: time_ms, label: is_click}
+  event_kinds: true  # skips are events too
   time_zone: Asia/Shanghai
 features:  # the log's other columns are reactions, which give the label away
   tag: {of: item, separator: ","}

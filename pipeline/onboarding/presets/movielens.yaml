@@ -5,6 +5,8 @@ data:
   items: <movies.csv*>
   columns: {user: userId, item: movieId, time: timestamp, label: rating}
   positive: {at_least: 4}
+  event_kinds: true  # low ratings are events too
+  max_events: 2000
 features:
   genres: {of: item, separator: "|"}
 model: {kind: din}

@@ -41,7 +41,7 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
     tf.saved_model.save(root, str(folder), signatures, options)
 
     (folder / EXTRAS).mkdir()
-    now = data.trained_until
+    now = fitted.trained_until
     with tf.io.TFRecordWriter(str(folder / WARMUP_FILE)) as writer:
         for signature, events, candidates in _WARM_UPS:
             record = prediction_log_pb2.PredictionLog()

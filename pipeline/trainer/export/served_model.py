@@ -14,6 +14,7 @@ from pipeline.trainer.fit import Fitted
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
+from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.encoder import Columns, columns
 from pipeline.transform.schema import ragged
@@ -38,9 +39,11 @@ class ServedModel:
             name: tf.Variable(fitted.state[f"table/{name}"], False)
             for name in embedding_sizes(config)
         }
-        self.saved = [self._encoder.graph, *self._catalog.values(), *self._tables.values()]
+        self._item_records = tf.Variable(fitted.item_records, False)
+        self.saved = [self._encoder.graph, self._item_records]
+        self.saved += [*self._catalog.values(), *self._tables.values()]
         # A log timed from its own start gives no way to tell seconds from milliseconds.
-        in_unix_time = data.times.min() >= EARLIEST_MILLISECONDS
+        in_unix_time = data.train.minutes["minute"][0] * MINUTE >= EARLIEST_MILLISECONDS
         self._earliest_time = EARLIEST_MILLISECONDS if in_unix_time else 0
         self._score = tf.function(self._scored, autograph=False)
 
@@ -71,6 +74,9 @@ class ServedModel:
             records[field.key] = ragged(given, records["item"].row_splits)
         encoded = self._encoder(records)
         log = EncodedLog.of(encoded, _values(self._catalog))
+        log = log._replace(
+            item_record=tf.gather(self._item_records.value(), encoded["item"].values)
+        )
         if features:
             new = tf.where(encoded["item"].values == NO_ITEM)[:, 0]
             given = columns(encoded, "catalog/")
@@ -81,7 +87,8 @@ class ServedModel:
     def _scored(self, log: EncodedLog) -> _Scored:
         config, reach, count = self._config, self._ranker.reach, tf.size(log.item)
         drawer, tables = Drawer(config, reach, log), _values(self._tables)
-        size = math.ceil(_VALUES_AT_ONCE / (math.prod(reach.shape) * config.event_width))
+        events = math.prod(reach.shape) + config.model.similar_events
+        size = math.ceil(_VALUES_AT_ONCE / (events * config.event_width))
 
         def part(start: tf.Tensor) -> _Scored:
             batch, events = drawer.draw(tf.range(start, tf.minimum(start + size, count)))

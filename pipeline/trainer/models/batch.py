@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     mask: Tensor  # [histories, *history]
     age: Tensor  # [histories, *history]
     wait: Tensor  # [impressions]
+    signals: dict[str, Tensor]  # [impressions, ...]: see `signals`
 
 
 class Prediction(NamedTuple):

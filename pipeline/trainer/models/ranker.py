@@ -14,8 +14,10 @@ from pipeline.interest import Attended, History, Reach, Shared
 from pipeline.trainer.layers.backend import Tensor, gather
 from pipeline.trainer.layers.fields import Scaler, embed
 from pipeline.trainer.layers.mlp import Mlp
+from pipeline.trainer.layers.similar_events import SimilarEvents
 from pipeline.trainer.models.batch import Batch, Prediction
 from pipeline.trainer.models.kinds import make_interest
+from pipeline.trainer.models.signals import counted_kinds, signal_vectors, signal_width
 
 
 def embedding_sizes(config: Config) -> dict[str, int]:
@@ -52,8 +54,12 @@ class Ranker(keras.Model):
             if feature.is_number
         }
         inputs = sum(size for name, size in embedding_sizes(config).items() if name != "kind")
-        inputs += 2 * len(self.scalers)
+        inputs += 2 * len(self.scalers) + signal_width(config)
         inputs += len(trial.interests) * config.event_width * (2 if settings.match else 1)
+        self.similar = SimilarEvents(name="similar") if settings.similar_events else None
+        if self.similar:
+            self.similar.build((None, config.event_width))
+            inputs += 2 * counted_kinds(config) * config.event_width
         self.heads = {
             name: Mlp(settings.mlp, settings.activation, settings.dropout, name=f"{name}.head")
             for name in label_names(config)
@@ -82,13 +88,16 @@ class Ranker(keras.Model):
         )
         attended = self.interest(candidates, history=History(shared), training=training)
 
-        parts = [candidates, *vectors_of(batch.impression_fields)]
+        parts = [candidates, *vectors_of(batch.impression_fields), *signal_vectors(batch.signals)]
         if batch.user_fields:
             users = ops.concatenate(vectors_of(batch.user_fields), axis=1)
             parts.append(gather(users, batch.history))
         parts += attended.interests
         if self.settings.match:
             parts += [interest * candidates for interest in attended.interests]
+        if self.similar:
+            similar = gather(vectors, batch.signals["similar"])
+            parts.append(self.similar(candidates, similar, batch.signals["is_similar"]))
         inputs = ops.concatenate(parts, axis=1)
         logits = {name: head(inputs, training=training) for name, head in self.heads.items()}
         return Prediction(logits, _attention(attended))

@@ -3,10 +3,14 @@
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.config.values import MILLISECOND
+from pipeline.ingestion.timing import HOUR
 from pipeline.interest import Reach
 from pipeline.trainer.models.batch import Batch
+from pipeline.trainer.models.signals import NEWEST_EVENTS, similar_shape
 from pipeline.trainer.stream.encoded_log import EncodedLog
-from pipeline.transform.encoder import take_rows
+from pipeline.trainer.stream.event_index import EventIndex
+from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.history import Sessions, newest_sessions
 
 _KINDS = 2**31  # more than a log has
@@ -15,7 +19,9 @@ _KINDS = 2**31  # more than a log has
 class Drawer:
     def __init__(self, config: Config, reach: Reach, log: EncodedLog) -> None:
         self._config, self._reach, self._log = config, reach, log
-        self._sessions = Sessions.from_starts(log.session_start) if reach.sessions else None
+        self._sessions = Sessions.from_starts(log.session_start)
+        searches = config.model.counts or config.model.similar_events
+        self._index = EventIndex(config, log) if searches else None
         # Padding reads an event past the last, so that a log with no events needs no care.
         self._past_the_last = tf.size(log.event_time)
         self._event_item, self._event_time = (
@@ -29,13 +35,19 @@ class Drawer:
         block, end = tf.gather(log.block, chosen), tf.gather(log.history_end, chosen)
         history_keys, history = tf.unique(end + block)
         history_block = tf.math.unsorted_segment_max(block, history, tf.size(history_keys))
-        events, mask = self._events(history_block, history_keys - history_block)
+        end, first = history_keys - history_block, tf.gather(log.first_event, history_block)
+        start = tf.maximum(first, end - config.data.max_events)
+        events, mask = self._events(start, end)
         age, wait = self._ages(events, history, tf.gather(log.time, chosen))
 
         shown = tf.gather(log.item, chosen)
         event_item = tf.gather(self._event_item, tf.reshape(events, [-1]))
-        items, place = tf.unique(tf.concat([shown, event_item], axis=0))
-        candidate, event = tf.split(place, [tf.size(shown), -1])
+        signals = self._signals(chosen, tf.gather(start, history), tf.gather(end, history))
+        similar_item = tf.reshape(signals.get("similar", shown[:0]), [-1])
+        items, place = tf.unique(tf.concat([shown, event_item, similar_item], axis=0))
+        candidate, event, similar = tf.split(place, [tf.size(shown), tf.size(event_item), -1])
+        if "similar" in signals:
+            signals["similar"] = tf.reshape(similar, [-1, *similar_shape(config)])
         event_fields, kinded_item = {}, event[:0]
         if self._event_fields:
             kind = tf.gather(self._event_fields["kind"], tf.reshape(events, [-1]))
@@ -60,14 +72,38 @@ class Drawer:
             mask=mask,
             age=age,
             wait=wait,
+            signals=signals,
         )
         return batch, events
 
-    def _events(self, block: tf.Tensor, end: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """What the model reads of each history, and which of that is real."""
-        reach, first = self._reach, tf.gather(self._log.first_event, block)
-        start = tf.maximum(first, end - self._config.data.max_events)
-        if self._sessions:
+    def _signals(self, chosen: tf.Tensor, start: tf.Tensor, end: tf.Tensor) -> Columns:
+        log, signals = self._log, Columns()
+        items, time = tf.gather(log.item, chosen), tf.gather(log.time, chosen)
+        if self._config.uses_item_record:
+            rate, shown, debut = tf.unstack(tf.gather(log.item_record, chosen), 3, axis=1)
+            hours = tf.where(shown > 0, tf.cast(time // HOUR, tf.float32) - debut, 0)
+            signals |= {"item_rate": rate, "item_shown": shown, "item_hours": tf.nn.relu(hours)}
+        if self._index and self._config.model.counts:
+            newest = tf.maximum(start, end - NEWEST_EVENTS)
+            starts = tf.stack([start, newest, end - self._session_length(start, end, time)], axis=1)
+            signals["counts"], signals["seconds_since"] = self._index.counts(
+                items, time, starts, end
+            )
+        if self._index and self._config.model.similar_events:
+            events, signals["is_similar"] = self._index.similar(items, start, end)
+            signals["similar"] = tf.gather(self._event_item, events)
+        return signals
+
+    def _session_length(self, start: tf.Tensor, end: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """The events of each history's newest session, if that is still under way."""
+        _, lengths = newest_sessions(self._sessions, start, end, 1)
+        pause = time - tf.gather(self._event_time, tf.maximum(end - 1, 0))
+        return tf.where(pause <= self._config.data.session_gap // MILLISECOND, lengths[:, 0], 0)
+
+    def _events(self, start: tf.Tensor, end: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """What the interest reads of each history, and which of that is real."""
+        reach = self._reach
+        if reach.sessions:
             end, lengths = newest_sessions(self._sessions, start, end, reach.sessions)
         else:
             lengths = end - start

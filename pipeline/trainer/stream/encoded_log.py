@@ -11,11 +11,14 @@ from pipeline.transform.encoder import Columns, append_rows, columns, take_rows
 from pipeline.transform.history import record_of_each
 from pipeline.transform.schema import Records
 
+_ITEM_KEYS = ("item_key", "event_key")
+
 
 class EncodedLog(NamedTuple):
     """Blocks laid end to end. Indices are int32, and times are int64 milliseconds."""
 
     item_fields: Columns  # [items]
+    identity: tf.Tensor  # [items] -> items: itself, or the one that it is a copy of
     user_fields: Columns  # [blocks]
     first_event: tf.Tensor  # [blocks] -> events
     event_item: tf.Tensor  # [events] -> items
@@ -27,6 +30,7 @@ class EncodedLog(NamedTuple):
     time: tf.Tensor  # [impressions]
     history_end: tf.Tensor  # [impressions] -> events
     context_fields: Columns  # [impressions]
+    item_record: tf.Tensor  # [impressions, 3]: as `item_records` has them
 
     @classmethod
     def of(cls, encoded: Records, catalog: Columns) -> Self:
@@ -35,9 +39,10 @@ class EncodedLog(NamedTuple):
         event_time = of_events.pop("time")
         kind = {"kind": of_events.pop("kind")} if "kind" in of_events else {}
         if "item" in of_events:
-            rows, place = tf.unique(tf.concat([shown, of_events["item"]], axis=0))
+            keys, place = tf.unique(tf.concat([encoded[key].values for key in _ITEM_KEYS], axis=0))
             item, event_item = tf.split(place, [tf.size(shown), -1])
-            items = take_rows(catalog, rows)
+            rows = tf.concat([shown, of_events["item"]], axis=0)
+            items = take_rows(catalog, tf.math.unsorted_segment_max(rows, place, tf.size(keys)))
         else:  # each event stands for an item of its own
             rows, item = tf.unique(shown)
             event_item = tf.size(rows) + tf.range(tf.size(event_time))
@@ -47,6 +52,7 @@ class EncodedLog(NamedTuple):
         earlier_events = tf.cast(encoded["earlier_events"].values, tf.int32)
         return cls(
             item_fields=items,
+            identity=tf.range(tf.size(items["item"])),
             user_fields=columns(encoded, "user/") | {"user": encoded["user"].values},
             first_event=first_event,
             event_item=event_item,
@@ -58,6 +64,7 @@ class EncodedLog(NamedTuple):
             time=encoded["time"].values,
             history_end=tf.gather(first_event, block) + earlier_events,
             context_fields=columns(encoded, "context/"),
+            item_record=tf.zeros([tf.size(shown), 3]),
         )
 
     @property
@@ -67,9 +74,11 @@ class EncodedLog(NamedTuple):
 
     def with_items_changed(self, impressions: tf.Tensor, changes: Columns) -> Self:
         """These impressions get a copy of their item, with some columns replaced."""
-        copies = take_rows(self.item_fields, tf.gather(self.item, impressions)) | changes
+        originals = tf.gather(self.item, impressions)
+        copies = take_rows(self.item_fields, originals) | changes
         rows = tf.size(self.item_fields["item"]) + tf.range(tf.size(impressions))
         return self._replace(
             item_fields=append_rows(self.item_fields, copies),
+            identity=tf.concat([self.identity, tf.gather(self.identity, originals)], axis=0),
             item=tf.tensor_scatter_nd_update(self.item, impressions[:, None], rows),
         )

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.evaluation.metrics import weights_of
 from pipeline.fields import label_names
 from pipeline.interest import Reach
 from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.trainer.stream.schedule import Batches
-from pipeline.trainer.stream.windows import Window
 from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
 
@@ -51,7 +50,8 @@ class Examples:
             steps = self._drawn + tf.range(len(batches.counts), dtype=tf.int64)
             plan = (steps, tf.constant(batches.chosen), tf.constant(batches.counts))
             self._drawn += len(batches.counts)
-            arguments = (window.log, labels, tf.constant(_relative_weights(window)), plan)
+            weights = tf.constant(weights_of(window.impressions), tf.float32)
+            arguments = (window.log, labels, weights, plan)
             if not self._traced:
                 signature = tf.nest.map_structure(_of_any_size, arguments)
                 self._traced = tf.function(self._dataset, signature, autograph=False)
@@ -84,13 +84,6 @@ class Examples:
             rows[name], local = tf.unique(tf.pad(tf.reshape(ids, [-1]), [[1, 0]]))  # PADDING first
             fields[name] = tf.reshape(local[1:], tf.shape(ids))
         return batch._replace(**groups), rows
-
-
-def _relative_weights(window: Window) -> np.ndarray:
-    if "weight" not in window.impressions:
-        return np.ones(len(window.impressions), np.float32)
-    weights = window.impressions["weight"].to_numpy()
-    return weights / weights.mean()
 
 
 def _embedded(groups: dict[str, Columns]) -> Iterator[tuple[Columns, str]]:

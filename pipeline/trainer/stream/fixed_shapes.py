@@ -19,7 +19,8 @@ def in_a_fixed_shape(example: Example, table_rows: Mapping[str, int]) -> Example
     histories = -(-tf.shape(batch.mask)[0] // step) * step
     events = histories * math.prod(batch.mask.shape[1:])
     kinded = events if batch.event_fields else 0
-    sizes = (impressions + events, kinded, histories, impressions)
+    similar = tf.size(batch.signals["similar"]) if "similar" in batch.signals else 0
+    sizes = (impressions + events + similar, kinded, histories, impressions)
 
     groups, rows = {}, {}
     for group, size in zip(FIELD_GROUPS, sizes, strict=True):

@@ -8,7 +8,8 @@ import numpy as np
 
 from pipeline.config import Config
 from pipeline.fields import MAIN_LABEL
-from pipeline.trainer.stream.training_data import TrainingData
+from pipeline.trainer.stream.minutes import MINUTE
+from pipeline.trainer.stream.training_data import Split
 from pipeline.trainer.stream.windows import Window
 
 GROUP_SIZE = 16  # the most impressions that travel with one history, so a batch mixes many users
@@ -30,35 +31,46 @@ class Batches(NamedTuple):
         return cls(window, chosen.astype(np.int32), np.diff(bounds).astype(np.int32))
 
 
-def batch_size(config: Config, impressions: float) -> int:
+def _kept(config: Config, split: Split) -> float:
+    return split.clicks + (split.impressions - split.clicks) * config.training.keep_negatives
+
+
+def batch_size(config: Config, split: Split) -> int:
     """The set size, or a power of two that gives an epoch a few hundred steps."""
+    impressions = _kept(config, split)
     suited = 2 ** round(math.log2(max(impressions, 1) / 400))
     size = config.training.batch_size or min(max(suited, 128), 2048)
     return math.ceil(min(size, impressions))
 
 
 class Schedule:
-    """The impressions later than `after`, drawn afresh for each epoch."""
+    """A split's impressions, or those of some `minutes`, drawn afresh for each epoch."""
 
-    def __init__(self, config: Config, data: TrainingData, after: int, devices: int) -> None:
-        self._settings, self._data = config.training, data
-        self._after, self._devices = after, devices
+    def __init__(
+        self,
+        config: Config,
+        split: Split,
+        size: int,
+        devices: int,
+        minutes: np.ndarray | None = None,
+    ) -> None:
+        self._settings, self._split = config.training, split
+        self._size, self._devices = math.ceil(size / devices), devices
         self._random = np.random.default_rng(config.seed)
-        kept = data.clicks + (data.impressions - data.clicks) * self._settings.keep_negatives
-        # A warm start trains on a part of the split, with the batch size that suits the whole.
-        self.batch_size = batch_size(config, kept)
-        self.rough_steps = math.ceil(kept * np.mean(data.times > after) / self.batch_size)
+        self._minutes = split.minutes["minute"].to_numpy() if minutes is None else minutes
+        rows = split.minutes["impressions"].to_numpy()
+        share = np.average(np.isin(split.minutes["minute"], self._minutes), weights=rows)
+        self.rough_steps = math.ceil(_kept(config, split) * share / size)
 
     def epoch(self) -> Iterator[Batches]:
-        shards = self._data.shards
+        shards = self._split.shards
         turns = self._turns(np.arange(len(shards)))
-        size = math.ceil(self.batch_size / self._devices)
-        for window in self._data.windows([shards[each] for each in np.argsort(turns)]):
+        for window in self._split.windows([shards[each] for each in np.argsort(turns)]):
             if len(wanted := self._wanted(window)):
-                yield Batches.of(window, self._shuffled(window, wanted), size, self._devices)
+                yield Batches.of(window, self._shuffled(window, wanted), self._size, self._devices)
 
     def _wanted(self, window: Window) -> np.ndarray:
-        is_new = window.impressions["time"].to_numpy() > self._after
+        is_new = np.isin(window.impressions["time"].to_numpy() // MINUTE, self._minutes)
         is_click = window.impressions[MAIN_LABEL].to_numpy() == 1
         skips = np.flatnonzero(is_new & ~is_click)
         kept = math.ceil(len(skips) * self._settings.keep_negatives)

@@ -1,53 +1,99 @@
-"""The splits as the Trainer holds them: one window of validation, and training's shards."""
+"""The splits as the Trainer holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
+import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.evaluation.blocks import split_files
+from pipeline.evaluation.metrics import weights_of
 from pipeline.fields import MAIN_LABEL
 from pipeline.records import CATALOG, TRAIN, VALIDATION
+from pipeline.trainer.stream.item_records import ItemRecords
+from pipeline.trainer.stream.minutes import by_minute, summed_by_minute
 from pipeline.trainer.stream.newcomers import Newcomers
 from pipeline.trainer.stream.windows import WINDOW_VALUES, Window, WindowReader
 from pipeline.transform.encoder import Encoder
 
-_TIME_STRIDE = 64
+Prepare = Callable[[Window], Window]
+
+
+class Split:
+    """Impressions to learn from. It is read once to be counted, and stays if it fits one window."""
+
+    def __init__(self, reader: WindowReader, shards: list[str], prepare: Prepare) -> None:
+        self._reader, self._prepare = reader, prepare
+        self.shards = shards
+        """Those of a long training split are in order of their periods."""
+        self.minutes = summed_by_minute([])
+        self.impressions = self.clicks = self.events_seen = self.until = 0
+        self.weight = 0.0
+        self._kept: Window | None = None
+
+    def counted(self) -> Iterator[Window]:
+        for number, window in enumerate(self._reader.read(self.shards)):
+            rows = window.impressions
+            self._kept = None if number else window
+            self.minutes = summed_by_minute([self.minutes, by_minute(rows)])
+            self.impressions += len(rows)
+            self.clicks += int(rows[MAIN_LABEL].sum())
+            self.events_seen += int(rows["events_seen"].sum())
+            self.weight += weights_of(rows).sum()
+            self.until = max(self.until, int(rows["time"].to_numpy().max()))
+            yield window
+
+    def windows(self, shards: list[str] | None = None) -> Iterator[Window]:
+        """`shards` gives an order to read them in."""
+        if self._kept:
+            return iter([self._only_window])
+        return map(self._prepare, self._reader.read(shards or self.shards))
+
+    @cached_property
+    def _only_window(self) -> Window:
+        assert self._kept
+        return self._prepare(self._kept)
 
 
 class TrainingData:
-    """Reads the training split once, to count it. A split that fits one window then stays."""
-
     def __init__(
         self, config: Config, graph_dir: str, examples_dir: str, window: int = WINDOW_VALUES
     ) -> None:
+        self.examples_dir = examples_dir
         with tf.device("CPU"):
             self.encoder = Encoder(config, graph_dir, split_files(examples_dir, CATALOG))
-        self._reader = WindowReader(config, self.encoder, window)
-        self.validation = next(self._reader.read(split_files(examples_dir, VALIDATION)))
+        reader = WindowReader(config, self.encoder, window)
+        self.train, self.newest = (
+            Split(reader, split_files(examples_dir, split), self._as_it_was_known)
+            for split in (TRAIN, VALIDATION)
+        )
+        """`newest` is the validation split, for when it has done its job."""
+        self._newcomers, self._records = Newcomers(config), ItemRecords(config)
+        self.item_records: dict[str, np.ndarray] = {}
+        """For each row of the catalogue, frozen at the end of each of the two splits."""
+        self._count(self.train, TRAIN)
+        self.validation = self._count(self.newest, VALIDATION)
         """A shard holds a random set of users, so a window of them stands for a larger split."""
-        self.shards = split_files(examples_dir, TRAIN)
-        """Those of a long log are in order of their periods."""
-        self._newcomers = Newcomers(config)
-        self.impressions = self.clicks = 0
-        times = []
-        for each in self._reader.read(self.shards):
-            self._newcomers.count(each)
-            self.impressions += len(each.impressions)
-            self.clicks += int(each.impressions[MAIN_LABEL].sum())
-            time = each.impressions["time"].to_numpy()
-            times.append(np.r_[time[::_TIME_STRIDE], time.min(), time.max()])
-        self.times = np.concatenate(times)
-        """A sample, with the first and the last."""
-        self._only_window = self._newcomers.hidden(each) if len(times) == 1 else None
+        records = self.item_records[TRAIN][self.validation.impressions["item"]]
+        self.validation = self.validation.with_item_records(records)
 
-    @property
-    def trained_until(self) -> int:
-        return int(self.times.max())
+    def _count(self, split: Split, name: str) -> Window:
+        """Returns the validation split's first window, and the training split's last."""
+        kept = None
+        for window in split.counted():
+            self._newcomers.count(window)
+            self._records.count(window.impressions)
+            kept = kept if kept and name == VALIDATION else window
+        self.item_records[name] = self._records.frozen(len(self.encoder.catalog["item"]))
+        assert kept
+        return kept
 
-    def windows(self, shards: list[str] | None = None) -> Iterator[Window]:
-        """The whole training split. `shards` gives an order to read it in."""
-        if self._only_window:
-            return iter([self._only_window])
-        return map(self._newcomers.hidden, self._reader.read(shards or self.shards))
+    def _as_it_was_known(self, window: Window) -> Window:
+        """No row has an embedding or a record that came later. Weights average 1 over training."""
+        rows = window.impressions
+        if "weight" in rows:
+            rows = rows.with_columns(pl.col("weight") * self.train.impressions / self.train.weight)
+        records = self._records.at(rows["item"].to_numpy(), rows["time"].to_numpy())
+        return self._newcomers.hidden(window._replace(impressions=rows).with_item_records(records))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 import tensorflow as tf
 
@@ -16,16 +17,22 @@ from pipeline.transform.history import content_keys
 from pipeline.transform.schema import Records, feature_spec, ragged
 from serving.memory import return_freed_memory
 
-WINDOW_VALUES = 8_000_000  # encoded: about a million impressions with few features
+WINDOW_VALUES = 14_000_000  # encoded: about a million impressions with few features
 _BLOCKS_AT_ONCE, _CHUNKS_AHEAD = 512, 4
+_KEPT = ("time", "request", "clicked_after", "sampled", "events_seen", "digest")
+_DIGEST_RANGE = 2**31 - 1
 Item = TypeVar("Item")
 
 
 class Window(NamedTuple):
     log: EncodedLog
-    impressions: pl.DataFrame  # user (a hash), item (a row), time, request, labels, any weight
+    impressions: pl.DataFrame  # user (a hash), item (a row), labels, any weight, and `_KEPT`
     by_request: bool  # how same-moment GAUC is taken
     clock: Clock
+
+    def with_item_records(self, records: np.ndarray) -> "Window":
+        with tf.device("CPU"):
+            return self._replace(log=self.log._replace(item_record=tf.constant(records)))
 
 
 class WindowReader:
@@ -53,16 +60,33 @@ class WindowReader:
     def _encoded(self, blocks: tf.Tensor) -> tuple[Records, tf.Tensor]:
         raw = tf.io.parse_example(blocks, feature_spec(block_fields(self._config)))
         encoded = self._encoder(raw)
-        del encoded["sampled"], encoded["shown_after"]
+        del encoded["shown_after"]
+        seen = tf.minimum(encoded["earlier_events"].values, self._config.data.max_events)
+        encoded["events_seen"] = ragged(seen, raw["time"].row_splits)
+        encoded["digest"] = ragged(self._digests(raw), raw["time"].row_splits)
         encoded["user_key"] = ragged(content_keys(raw["user"].values), raw["user"].row_splits)
         return encoded, tf.add_n([tf.size(field.flat_values) for field in encoded.values()])
+
+    def _digests(self, raw: Records) -> tf.Tensor:
+        """Of each impression's row, but for its user: a logged-out one's name is not stable."""
+        digest = tf.constant(0, tf.int64)
+        for field in block_fields(self._config):
+            if field.owner == "context" and (field.role != "training" or field.key == "weight"):
+                values = raw[field.key].values
+                if values.dtype == tf.string:
+                    values = content_keys(values)
+                elif values.dtype == tf.float32:
+                    values = tf.cast(tf.bitcast(values, tf.int32), tf.int64)
+                mixed = (digest + values % _DIGEST_RANGE) % _DIGEST_RANGE
+                digest = mixed * mixed % _DIGEST_RANGE
+        return digest
 
     def _window(self, chunks: list[Records]) -> Window:
         return_freed_memory()  # each thread would otherwise keep what its last window took
         with tf.device("CPU"):
             records = joined(chunks)
             log = EncodedLog.of(records, self._encoder.catalog)
-        names = ("item", "time", "request", *label_names(self._config))
+        names = ("item", *_KEPT, *label_names(self._config))
         impressions = {name: records[name].values.numpy() for name in names}
         if "weight" in records:
             impressions["weight"] = records["weight"].values.numpy()

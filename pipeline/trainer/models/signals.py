@@ -1,0 +1,60 @@
+"""The inputs that dinflow derives itself, from a history and from an item's track record.
+
+Each has an axis of impressions, and then these:
+
+    counts                [fields, kinds, spans]   the events that are like the candidate
+    seconds_since         [fields, kinds]          the last of them
+    similar, is_similar   [kinds, events]          the items of the newest in its category
+    item_rate, item_shown, item_hours              its click rate, impressions and age
+"""
+
+import math
+
+from keras import ops
+
+from pipeline.config import Config
+from pipeline.trainer.layers.backend import Tensor
+
+NEWEST_EVENTS = 10
+_SPANS = 3  # the whole history, its newest events, and the session that is under way
+_MOST_KINDS = 6  # of a behaviour log's, that are counted
+_LONG_AGO = 20.0  # as a logarithm of seconds: fifteen years
+# These bring each logarithm to about 1. Larger inputs would drown out the embeddings.
+_COUNT_GAIN, _RECENCY_GAIN, _RECORD_GAIN = 0.3, 0.1, 0.25
+
+
+def counted_fields(config: Config) -> list[str | None]:
+    """What an event can share with a candidate. Every event counts for None."""
+    return [None, *config.history_features]
+
+
+def counted_kinds(config: Config) -> int:
+    if not config.data.event_kinds:
+        return 1
+    return _MOST_KINDS if config.data.behaviors else 2
+
+
+def similar_shape(config: Config) -> tuple[int, int]:
+    """The kinds share `model.similar_events` evenly."""
+    kinds = counted_kinds(config)
+    return kinds, math.ceil(config.model.similar_events / kinds)
+
+
+def signal_width(config: Config) -> int:
+    counts = len(counted_fields(config)) * counted_kinds(config) * (_SPANS + 1)
+    return counts * config.model.counts + 3 * config.uses_item_record
+
+
+def signal_vectors(signals: dict[str, Tensor]) -> list[Tensor]:
+    """Each is [impressions, some]."""
+    vectors = []
+    if "item_rate" in signals:
+        amounts = [_RECORD_GAIN * ops.log1p(signals[n]) for n in ("item_shown", "item_hours")]
+        vectors.append(ops.stack([signals["item_rate"], *amounts], axis=1))
+    if "counts" in signals:
+        counts = _COUNT_GAIN * ops.log1p(signals["counts"])
+        recency = _RECENCY_GAIN * ops.relu(_LONG_AGO - ops.log1p(signals["seconds_since"]))
+        joined = ops.concatenate([counts, recency[..., None]], axis=3)
+        _, fields, kinds, values = joined.shape
+        vectors.append(ops.reshape(joined, (-1, fields * kinds * values)))
+    return vectors
