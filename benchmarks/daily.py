@@ -1,69 +1,98 @@
-"""Warm starts against cold ones, after two weeks of daily runs on a simulated shop."""
+"""Two weeks of daily runs on a simulated shop, against a cold start on the last day."""
 
 import statistics
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
 from benchmarks.harness import Setup, bench_for, print_table
 from pipeline.config import Config, load_config
-from pipeline.runners.comparison import Bench, Trial
+from pipeline.runners.comparison import Bench
 from pipeline.simulator import DAY, SHOP_CONFIG, START, Shop, simulate
 from pipeline.trainer import warm_start
 from pipeline.trainer.fit import Fitted, fit, new_learner
 from pipeline.trainer.run import save_training
 
 FIRST_DAY, DAYS, SEEDS = 9, 14, (1, 2, 3)
-SHOP = Shop(
-    users=6000, items=3000, categories=30, visits=9, days=FIRST_DAY + DAYS + 1, newcomers=0.3
-)
+SHOP = Shop(users=3000, items=1500, visits=8, days=FIRST_DAY + 1 + DAYS, newcomers=0.3)
+_SETTINGS = {
+    "data.split": {"train": "30d", "validation": "1d", "test": "1d"},
+    "data.event_kinds": True,
+}
+_HEADER = [
+    "Model",
+    "Same-moment GAUC",
+    "Log loss",
+    "Seconds, last day",
+    "Seconds, mean day",
+    "Days",
+]
+
+
+@dataclass
+class Chain:
+    """One model from day to day, as the Trainer would take it."""
+
+    config: Config
+    folder: Path
+    seconds: list[float] = field(default_factory=list)
+    starts: str = ""  # a letter a day: c for cold, w for warm
+
+    def train(self, bench: Bench) -> Fitted:
+        started, data = time.perf_counter(), bench.data
+        learner, origin = (
+            new_learner(self.config, data),
+            warm_start.Origin.of(self.config, data, "-"),
+        )
+        start = warm_start.resume(origin, learner, str(self.folder))
+        fitted = fit(self.config, data, learner, start.minutes)
+        save_training(self.folder, start, fitted, {})
+        self.seconds.append(time.perf_counter() - started)
+        self.starts += start.told[0]
+        return fitted
 
 
 def daily(setup: Setup) -> None:
-    """The first day starts cold, and each later one from the day before."""
-    folder = setup.folder / "daily"
-    log = simulate(SHOP)
+    """The days' mean leaves out the first, which has nothing to start from."""
+    folder, log = setup.folder / "daily", simulate(SHOP)
     log.write(folder)
     (folder / "config.yaml").write_text(SHOP_CONFIG)
-    split = {"train": "30d", "validation": "1d", "test": "1d"}
-    shop = load_config(folder / "config.yaml").changed(
-        {"data.split": split, "data.event_kinds": True}
-    )
-    configs = {
-        kind: [shop.changed({"model.kind": kind, "seed": seed}) for seed in SEEDS]
-        for kind in ("din", "dsin")
-    }
+    shop = load_config(folder / "config.yaml").changed(_SETTINGS)
     with TemporaryDirectory(dir=folder) as states:
+        chains = [
+            Chain(shop.changed({"model.kind": kind, "seed": seed}), Path(states, f"{kind}{seed}"))
+            for kind in ("din", "dsin")
+            for seed in SEEDS
+        ]
         for day in range(FIRST_DAY, SHOP.days):
             arrived = log.impressions.filter(pl.col("timestamp") < START + (day + 1) * DAY)
             arrived.write_csv(folder / "impressions.csv")
             bench = bench_for(shop)
-            warm = {k: [_continued(c, bench, Path(states)) for c in configs[k]] for k in configs}
+            last = [chain.train(bench) for chain in chains]
 
     rows = []
-    for kind, seeded in configs.items():
-        for start, runs in (("warm", warm[kind]), ("cold", list(map(bench.train, seeded)))):
-            trials = [bench.tested(config, *run) for config, run in zip(seeded, runs, strict=True)]
-            rows.append([f"{kind.upper()}, {start}", *_means(bench, trials)])
-    print_table("The last day", ["Model", "Same-moment GAUC", "Log loss", "Training, s"], rows)
+    for own in (slice(len(SEEDS)), slice(len(SEEDS), None)):
+        name, seeded = chains[own][0].config.model.kind.upper(), chains[own]
+        daily = [
+            _figures(bench, c.config, f, c.seconds[-1])
+            for c, f in zip(seeded, last[own], strict=True)
+        ]
+        mean_day = statistics.fmean(each for chain in seeded for each in chain.seconds[1:])
+        rows.append([f"{name}, daily", *_cells(daily), f"{mean_day:.1f}", seeded[0].starts])
+        cold = [_figures(bench, chain.config, *bench.train(chain.config)) for chain in seeded]
+        rows.append([f"{name}, cold", *_cells(cold), "", ""])
+    print_table("Means and standard errors over seeds", _HEADER, rows)
 
 
-def _continued(config: Config, bench: Bench, states: Path) -> tuple[Fitted, float]:
-    started, folder = time.perf_counter(), states / f"{config.model.kind}-{config.seed}"
-    learner, origin = new_learner(config, bench.data), warm_start.Origin.of(config, bench.data, "-")
-    start, minutes = warm_start.resume(origin, learner, str(folder))
-    if folder.exists() and minutes is None:
-        raise RuntimeError(f"It started {start}.")
-    fitted = fit(config, bench.data, learner, minutes)
-    save_training(folder, origin, fitted, start)
-    return fitted, time.perf_counter() - started
+def _figures(bench: Bench, config: Config, fitted: Fitted, seconds: float) -> list[float]:
+    [row] = bench.rows({"": bench.tested(config, fitted, seconds)}, "")
+    return [row.same_moment_gauc, row.logloss, seconds]
 
 
-def _means(bench: Bench, trials: list[Trial]) -> list[str]:
-    rows = [bench.rows({"": trial}, "")[0] for trial in trials]
-    styles = {"same_moment_gauc": ".4f", "logloss": ".4f", "training_seconds": ".1f"}
-    return [
-        f"{statistics.fmean(getattr(r, n) for r in rows):{style}}" for n, style in styles.items()
-    ]
+def _cells(runs: list[list[float]]) -> list[str]:
+    means, errors = np.mean(runs, 0), np.std(runs, 0, ddof=1) / len(runs) ** 0.5
+    return [*(f"{means[n]:.4f} ± {errors[n]:.4f}" for n in (0, 1)), f"{means[2]:.1f}"]

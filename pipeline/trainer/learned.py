@@ -7,10 +7,11 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.evaluation.blocks import read_catalog
+from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.training_data import TrainingData
 
-_MOST_RELEARNED = 1 / 3  # of the training split
-_MOST_REDESCRIBED = 0.1  # the same
+# Shares of the training split. One pass over a row teaches less than a cold start's epochs do.
+_MOST_SINCE_COLD, _MOST_RELEARNED, _MOST_REDESCRIBED = 0.25, 0.25, 0.1
 _PREFIX = "learned/"
 _DIFFERS = pl.col("digest") != pl.col("digest_right")
 
@@ -19,6 +20,7 @@ class Learned(NamedTuple):
     """Of a training split. It holds only counts and hashes."""
 
     until: int
+    cold_until: int  # where the split ended at the last cold start
     events_seen: int
     minutes: pl.DataFrame  # minute, impressions, digest
     items: pl.DataFrame  # item, impressions, digest: of its categories
@@ -32,11 +34,12 @@ class Learned(NamedTuple):
             impressions="catalog_shown",
             digest=pl.struct("item", *described).hash().reinterpret(signed=True),
         )
-        return cls(data.train.until, data.train.events_seen, data.train.minutes, items)
+        train = data.train
+        return cls(train.until, train.until, train.events_seen, train.minutes, items)
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         tables = {"minutes": self.minutes.to_numpy(), "items": self.items.to_numpy()}
-        arrays = {"counts": np.array([self.until, self.events_seen]), **tables}
+        arrays = {"counts": np.array([self.until, self.cold_until, self.events_seen]), **tables}
         return {_PREFIX + name: values for name, values in arrays.items()}
 
     @classmethod
@@ -45,14 +48,14 @@ class Learned(NamedTuple):
             pl.DataFrame(arrays[f"{_PREFIX}{key}s"], [key, "impressions", "digest"], orient="row")
             for key in ("minute", "item")
         )
-        until, events_seen = arrays[f"{_PREFIX}counts"].tolist()
-        return cls(until, events_seen, minutes, items)
+        until, cold_until, events_seen = arrays[f"{_PREFIX}counts"].tolist()
+        return cls(until, cold_until, events_seen, minutes, items)
 
     def news_since(self, earlier: "Learned") -> np.ndarray:
         """The minutes that have gained rows, because they are new or because rows came late."""
         return self._beside(earlier).filter(pl.col("gain") > 0)["minute"].to_numpy()
 
-    def reason_to_unlearn(self, earlier: "Learned") -> str | None:
+    def reason_to_start_cold(self, earlier: "Learned") -> str | None:
         """Why a state that has learned `earlier` is no start for this split."""
         if self.until < earlier.until:
             return "the live model has learned rows of the validation split"
@@ -67,6 +70,9 @@ class Learned(NamedTuple):
         items = self.items.join(earlier.items, on="item")
         if _share(items, pl.col("impressions").filter(_DIFFERS)) > _MOST_REDESCRIBED:
             return "the categories of many items have changed"
+        since_cold = pl.col("minute") > earlier.cold_until // MINUTE
+        if _share(self.minutes, pl.col("impressions").filter(since_cold)) > _MOST_SINCE_COLD:
+            return "a quarter of the training split is newer than the last cold start"
         return None
 
     def _beside(self, earlier: "Learned") -> pl.DataFrame:

@@ -26,37 +26,31 @@ def run_fn(args: FnArgs) -> None:
     tuned = config.tuning.settings(choices) if config.tuning else {}
     config = config.changed(tuned)
 
-    learner, start, minutes = new_learner(config, data), "cold", None
-    origin = warm_start.Origin.of(config, data, args.custom_config["code"])
+    learner = new_learner(config, data)
+    start = warm_start.Start(warm_start.Origin.of(config, data, args.custom_config["code"]))
     if live_dir := args.custom_config["live_dir"]:
-        start, minutes = warm_start.resume(origin, learner, live_dir)
-        log.info("  Starting %s.", start)
-    fitted = fit(config, data, learner, minutes, with_importances=True)
+        start = warm_start.resume(start.origin, learner, live_dir)
+        log.info("  Starting %s.", start.told)
+    fitted = fit(config, data, learner, start.minutes, with_importances=True)
     del learner
 
     with TemporaryDirectory() as scratch:  # the artifact may be at a URL
         model_dir = Path(scratch, "model")
         export_model(config, data, fitted, model_dir)
-        save_training(model_dir, origin, fitted, start, tuned)
+        save_training(model_dir, start, fitted, tuned)
         copy_dir(str(model_dir), args.serving_model_dir)
     _write_tensorboard_logs(fitted.checks, args.model_run_dir)
 
 
-def save_training(
-    model_dir: Path,
-    origin: warm_start.Origin,
-    fitted: Fitted,
-    start: str,
-    tuned: dict | None = None,
-) -> None:
+def save_training(model_dir: Path, start: warm_start.Start, fitted: Fitted, tuned: dict) -> None:
     """What a report and a warm start need, beside the export."""
     (model_dir / EXTRAS).mkdir(parents=True, exist_ok=True)
-    warm_start.save_state(fitted.checkpoint, origin, model_dir)
+    warm_start.save_state(fitted.checkpoint, start.origin, model_dir)
     Manifest(
-        config=origin.config,
-        code=origin.code,
-        tuned=tuned or {},
-        start=start,
+        config=start.origin.config,
+        code=start.origin.code,
+        tuned=tuned,
+        start=start.told,
         trained_until=fitted.trained_until,
         checks=fitted.checks,
         best=fitted.best,

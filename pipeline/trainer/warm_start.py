@@ -45,33 +45,40 @@ class Origin(NamedTuple):
         return cls(config, code, data.encoder.vocabularies, Learned.of(config, data))
 
 
+class Start(NamedTuple):
+    origin: Origin  # of the state that this training will end with
+    told: str = "cold"  # or warm, and why
+    minutes: np.ndarray | None = None  # of the training split, if not all are to be learned
+
+
 def save_state(state: State, origin: Origin, model_dir: Path) -> None:
     keys = {f"keys/{name}": keys for name, keys in origin.vocabularies.items()}
     arrays: dict[str, Any] = state | keys | origin.learned.as_arrays()
     np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
 
 
-def resume(origin: Origin, learner: Learner, live_dir: str) -> tuple[str, np.ndarray | None]:
-    """Gives the learner the live state, if that is right.
-
-    Returns how training starts and, if warm, the minutes of the training split to learn.
-    """
+def resume(origin: Origin, learner: Learner, live_dir: str) -> Start:
+    """Gives the learner the live state, if that is right."""
     try:
         manifest = Manifest.read(live_dir)
         with np.load(Path(live_dir, EXTRAS, _STATE_FILE)) as stored:
             state = dict(stored)
     except FileNotFoundError:
-        return "cold, because the live version was rolled back, or its training state is gone", None
+        return Start(
+            origin, "cold, because the live version was rolled back, or its training state is gone"
+        )
     if not manifest.code:
-        return "cold, because the live model is from an earlier release", None
+        return Start(origin, "cold, because the live model is from an earlier release")
     keys = {n.removeprefix("keys/"): keys for n, keys in state.items() if n.startswith("keys/")}
     live = Origin(manifest.config, manifest.code, keys, Learned.from_arrays(state))
     if reason := reason_to_start_cold(origin, live):
-        return f"cold, because {reason}", None
+        return Start(origin, f"cold, because {reason}")
     if not learner.fits(state):
-        return "cold, because the live version's layers have other weights", None
+        return Start(origin, "cold, because the live version's layers have other weights")
     learner.restore(in_new_order(state, live.vocabularies, origin.vocabularies))
-    return f"warm, from version {Path(live_dir).name}", origin.learned.news_since(live.learned)
+    learned = origin.learned._replace(cold_until=live.learned.cold_until)
+    told = f"warm, from version {Path(live_dir).name}"
+    return Start(origin._replace(learned=learned), told, learned.news_since(live.learned))
 
 
 def reason_to_start_cold(origin: Origin, live: Origin) -> str | None:
@@ -83,7 +90,7 @@ def reason_to_start_cold(origin: Origin, live: Origin) -> str | None:
     for period in set(config.data.exclude) - set(live.config.data.exclude):
         if to_milliseconds(period.start, config.data.time_zone) <= live.learned.until:
             return "the live model was trained on a period that is now excluded"
-    if reason := origin.learned.reason_to_unlearn(live.learned):
+    if reason := origin.learned.reason_to_start_cold(live.learned):
         return reason
     if not len(origin.learned.news_since(live.learned)) and _recipe(origin) != _recipe(live):
         return "no impression is new, and the settings, the code or the events have changed"

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.records import VALIDATION
+from pipeline.evaluation.blocks import read_split
+from pipeline.records import TRAIN, VALIDATION
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
 from pipeline.simulator import DAY, START
@@ -16,6 +17,7 @@ from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
 from pipeline.trainer.export.saving import export_model
 from pipeline.trainer.fit import new_learner
 from pipeline.trainer.learned import Learned
+from pipeline.trainer.run import save_training
 from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.warm_start import reason_to_start_cold
@@ -113,19 +115,41 @@ def test_late_rows_are_learned_unless_they_are_everywhere(live):
     for every, reason in ((50, None), (1, "late rows have come for much of what")):
         is_late = minute % every == 0
         fewer = yesterday.minutes.with_columns(pl.col("impressions", "digest") - is_late)
-        found = today.reason_to_unlearn(yesterday._replace(minutes=fewer))
+        found = today.reason_to_start_cold(yesterday._replace(minutes=fewer))
         assert found is None if reason is None else reason in found
         news = today.news_since(yesterday._replace(minutes=fewer))
         assert set(news) == newer | set(fewer.filter(is_late)["minute"])
+
+
+def test_it_starts_cold_once_a_quarter_of_the_rows_have_only_been_learned_warm(live, bench):
+    today, yesterday = (each.learned for each in live)
+    times = read_split(bench.examples_dir, TRAIN)["time"]
+    recent, old = (yesterday._replace(cold_until=int(times.quantile(q))) for q in (0.76, 0.74))
+    assert today.reason_to_start_cold(recent) is None
+    assert "newer than the last cold start" in today.reason_to_start_cold(old)
+
+
+def test_a_warm_start_hands_on_when_the_last_cold_one_was(trained, bench, live, tmp_path):
+    model = trained("din")
+    today, yesterday = (each._replace(config=model.config, code="same") for each in live)
+    yesterday = yesterday._replace(
+        learned=yesterday.learned._replace(cold_until=yesterday.learned.until)
+    )
+    save_training(tmp_path, warm_start.Start(yesterday), model.fitted, {})
+    learner = new_learner(model.config, bench.data)
+    start = warm_start.resume(today, learner, str(tmp_path))
+    assert (start.told[:4], start.origin.learned.cold_until) == ("warm", yesterday.learned.until)
+    assert start.minutes.min() > yesterday.learned.until // MINUTE
+    assert_allclose(learner.state()["table/item"], model.fitted.checkpoint["table/item"])
 
 
 def test_a_rolling_window_changes_nothing_and_a_removed_day_does(live):
     today, yesterday = (each.learned for each in live)
     second_day = minute.is_between((START + DAY) // MINUTE, (START + 2 * DAY) // MINUTE)
     rolled = today.minutes[500:].with_columns(pl.col("digest") + (minute == minute.min()))
-    assert today._replace(minutes=rolled).reason_to_unlearn(yesterday) is None
+    assert today._replace(minutes=rolled).reason_to_start_cold(yesterday) is None
     gapped = today._replace(minutes=today.minutes.filter(~second_day))
-    assert "corrected or removed" in gapped.reason_to_unlearn(yesterday)
+    assert "corrected or removed" in gapped.reason_to_start_cold(yesterday)
 
 
 def test_each_corrected_value_is_noticed(config, live, log, tmp_path):
@@ -150,7 +174,7 @@ def test_each_corrected_value_is_noticed(config, live, log, tmp_path):
         after, before = Learned.of(config, Bench(config, steps).data), live[0].learned
     changed = after.minutes.filter(after.minutes["digest"] != before.minutes["digest"])
     assert changed["minute"].to_list() == (log["timestamp"][rows] // MINUTE).to_list()
-    assert "corrected or removed" in after.reason_to_unlearn(before)
-    assert "categories of many items" in after._replace(minutes=before.minutes).reason_to_unlearn(
-        before
-    )
+    assert "corrected or removed" in after.reason_to_start_cold(before)
+    assert "categories of many items" in after._replace(
+        minutes=before.minutes
+    ).reason_to_start_cold(before)
