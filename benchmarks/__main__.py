@@ -12,6 +12,7 @@ from serving.memory import own_the_process
 SPEED = {
     "models": "models",
     "tables": "models",
+    "histories": "histories",
     "preparation": "stages",
     "evaluation": "stages",
     "commands": "commands",

@@ -25,7 +25,7 @@ def memory(setup: Setup) -> None:
         config = config.changed({"model.kind": "dsin"})
         with prepared(config, "Transform") as steps:
             arguments = {
-                "custom_config": {"config": config.model_dump(mode="json"), "live_dir": ""},
+                "custom_config": {"config": config.model_dump_json(), "code": "", "live_dir": ""},
                 "train_files": [f"{steps['ClickLogExampleGen'].outputs['examples']}/Split-train"],
                 "transform_graph_path": steps["Transform"].outputs["transform_graph"],
             }

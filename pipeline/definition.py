@@ -173,7 +173,7 @@ def _training(
 ) -> list[Component]:
     """The Trainer, after the Tuner if there is a search space."""
     custom_config = {
-        "config": fingerprints.trainer_settings(config),
+        "config": json.dumps(fingerprints.trainer_settings(config)),  # TFX would sort the features
         "code": fingerprints.trainer_fingerprint(config),
     }
     inputs = {

@@ -106,4 +106,4 @@ def model_fingerprint(config: Config, data_fingerprint: str) -> str:
         code_fingerprint("transform"),
         trainer_fingerprint(config),
     ]
-    return digest(data_fingerprint, settings, code)
+    return digest(data_fingerprint, settings, config.history_features, code)

@@ -2,7 +2,7 @@
 
 The candidate's catalogue has the whole test period's items, which it will not have of tomorrow.
 So the live model is told their features, as a caller can. No caller can describe an event, so
-there the candidate goes without them too.
+there both go without them.
 """
 
 from dataclasses import replace
@@ -29,19 +29,16 @@ def level_answers(
     new = _new_to(live, blocks, catalog)
     if not new:
         return live.ask(blocks, questions), answers
-    theirs = live.ask(blocks, questions, _features(live, blocks.impressions["item"], catalog))
+    features = _features(live, blocks.impressions["item"], catalog)
     if "event/item" not in blocks.events:
-        return theirs, answers
+        return live.ask(blocks, questions, features), answers
     is_new = pl.col("event/item").is_in(new)
     nameless = pl.when(~is_new).then("event/item").otherwise(pl.lit(""))
     block = blocks.impressions["block"].to_numpy()[questions.moment]
     again = np.isin(block, blocks.events.filter(is_new)["block"])
-    ours = answers.copy()
-    ours[again] = candidate.ask(
-        replace(blocks, events=blocks.events.with_columns(nameless)),
-        Questions(questions.moment[again], questions.candidate[again]),
-    )
-    return theirs, ours
+    hidden, ours = replace(blocks, events=blocks.events.with_columns(nameless)), answers.copy()
+    ours[again] = candidate.ask(hidden, Questions(*(each[again] for each in questions)))
+    return live.ask(hidden, questions, features), ours
 
 
 def _new_to(live: Caller, blocks: Blocks, catalog: pl.DataFrame) -> list[str]:

@@ -135,6 +135,8 @@ def _choose_history_features(draft: Draft) -> None:
             )
     for name in categories.keys() - set(chosen):
         categories[name]["in_history"] = False
+    broadest = sorted(chosen, key=lambda name: draft.variety[name])[:1]  # finds similar events
+    draft.features = {name: categories[name] for name in broadest} | draft.features
 
 
 def _text(name: str, draft: Draft, left_out: list[str], config_path: Path) -> str:
@@ -159,6 +161,7 @@ def _text(name: str, draft: Draft, left_out: list[str], config_path: Path) -> st
     lines += [
         "# A feature must be known before the item is shown. A category unless `type: number`;",
         "# with `in_history: false`, an item feature describes candidates but not events.",
+        "# The first that describes events is the category by which similar ones are found.",
         "features:" if draft.features else "features: {}",
         *(f"  {inline(name)}: {inline(feature)}" for name, feature in draft.features.items()),
         *(comment(line) for note in left_out for line in textwrap.wrap(note, 98)),

@@ -59,7 +59,7 @@ def save_training(model_dir: Path, start: warm_start.Start, fitted: Fitted, tune
 
 
 def read_arguments(args: FnArgs) -> tuple[Config, TrainingData]:
-    config = Config.model_validate(args.custom_config["config"])
+    config = Config.model_validate_json(args.custom_config["config"])
     prepare_devices(config.training)
     examples_dir = args.train_files[0].rpartition("/Split-")[0]
     return config, TrainingData(config, args.transform_graph_path, examples_dir)

@@ -127,7 +127,7 @@ def _architecture(config: Config) -> dict[str, Any]:
             "data": {"columns": {"position", "baseline", "impression"}},
             "objectives": {"__all__": {"events"}},
         },
-    ) | {"event_fields": config.event_fields}
+    ) | {"event_fields": config.event_fields, "history_features": config.history_features}
 
 
 def in_new_order(state: State, old: Vocabularies, new: Vocabularies) -> State:

@@ -5,13 +5,19 @@ import os
 import signal
 import subprocess
 
+import numpy as np
+import polars as pl
 import pytest
 
 from pipeline import api
+from pipeline.evaluation.metrics import UserSums
+from pipeline.evaluation.requests import Caller
+from pipeline.evaluation.scoring import score_split
+from pipeline.records import TEST, content_key
 from pipeline.registry import versions
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
-from pipeline.simulator import Shop
+from pipeline.simulator import DAY, START, Shop
 from serving.saved_model import LoadedModel
 from tests.end_to_end.days import Days
 from tests.end_to_end.stopping import stop_a_run
@@ -37,35 +43,62 @@ def whole_versions(config):
     return names
 
 
-def test_seven_days_in_a_row(tmp_path):
-    shop = Shop(users=6000, items=3000, categories=30, visits=7, days=15, newcomers=0.3)
-    days = Days(tmp_path, shop, model={"kind": "din"}, training={})
-    days.arrive(*range(8))
-    statuses, config = [], days.config
-    for day in range(8, 15):
-        days.arrive(day, scrambled=day == 11)
-        config = days.excluding(11) if day > 11 else config
-        outcome = api.run(config)
-        statuses.append((outcome.status, versions.live_version(config).number))
-        print(day, outcome.reason)
-    assert statuses == [("pushed", n) for n in (1, 2, 3)] + [("rejected", 3)] + [
-        ("pushed", n) for n in (4, 5, 6)
-    ]
+def assert_as_good_as_cold(config):
+    """Within 0.002 and three standard errors, paired by user."""
+    warm = versions.live_version(config)
+    with prepared(config, "Transform") as steps, LoadedModel(warm.folder) as model:
+        bench = Bench(config, steps)
+        scores = [score_split(Caller(model, config, config), bench.examples_dir, TEST)]
+        scores.append(bench.trial(config).scored)
+    ours, cold = (UserSums.of(each, False) for each in scores)
+    for fall in (ours.logloss.minus(cold.logloss), cold.ranking.minus(ours.ranking)):
+        print(f"{fall.value:+.4f}, with a standard error of {fall.error:.4f}")
+        assert fall.value < 0.002 + 3 * fall.error < 0.02
 
-    live = versions.live_version(config)
+
+def test_seven_days_in_a_row(tmp_path):
+    shop = Shop(users=3000, items=1500, visits=9, days=21, newcomers=0.3)
+    days = Days(tmp_path, shop, model={"kind": "din"}, training={})
+    days.arrive(*range(14))
+    fates, config = [], days.config
+    for day in range(14, 21):
+        days.arrive(day, scrambled=day == 17)
+        config = days.excluding(17) if day > 17 else config
+        outcome, live = api.run(config), versions.live_version(config)
+        fates.append(f"{outcome.status} {live.number} {live.manifest.start[:4]}")
+        print(day, outcome.reason)
+    assert fates == [
+        *("pushed 1 cold", "pushed 2 warm", "pushed 3 warm", "rejected 3 warm"),
+        *("pushed 4 warm", "pushed 5 cold", "pushed 6 warm"),
+    ]
     test = live.release.data.splits["test"]
     assert test.new_users
     assert test.new_items
-    with prepared(config, "Transform") as steps:
-        bench = Bench(config, steps)
-        cold = bench.trial(config)
-    [row], warm = bench.rows({"": cold}, ""), live.manifest
-    print(f"cold {row.gauc:.4f} in {cold.training_seconds:.0f} s")
-    print(f"warm {outcome.test.gauc:.4f} in {warm.checks[-1].seconds:.0f} s")
-    assert warm.start == "warm, from version 5"
-    # As the gate judges: GAUC also compares across moments, which no request does.
-    assert outcome.test.same_moment_gauc > row.same_moment_gauc - 0.003
-    assert outcome.test.logloss < row.logloss + 0.003
+    assert_as_good_as_cold(config)
+
+
+def test_late_rows_are_learned_and_a_new_item_keeps_the_weights(tmp_path):
+    days = Days(tmp_path, Shop(users=2500, items=300, days=12), training={})
+    is_late = ((pl.col("timestamp") - START) // DAY == 5) & pl.col("user_id").str.ends_with("1")
+    late, days.log = days.log.filter(is_late), days.log.filter(~is_late)
+    days.arrive(*range(12))
+
+    def run():
+        assert api.run(days.config).status == "pushed"
+        live = versions.live_version(days.config)
+        with np.load(live.folder / "assets.extra/training_state.npz") as state:
+            return live.manifest.start, state["steps"].item()
+
+    _, steps = run()
+    late.write_csv(tmp_path / "logs/late.csv")
+    start, more_steps = run()
+    assert (start, steps < more_steps < 1.1 * steps) == ("warm, from version 1", True)
+
+    with open(tmp_path / "items.csv", "a") as items:
+        items.write("brand new,c3,t1|t2,9.5\n")
+    assert run() == ("warm, from version 2", more_steps)
+    catalog = versions.live_version(days.config).folder / "assets/item.keys"
+    assert str(content_key("brand new")) in catalog.read_text().split()
 
 
 def test_kills_in_every_component(tmp_path):

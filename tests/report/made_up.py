@@ -14,7 +14,7 @@ from pipeline.evaluation.results import (
     Slice,
 )
 from pipeline.ingestion.summary import SourceSummary, SplitSummary, Summary
-from pipeline.manifest import Check, Manifest
+from pipeline.manifest import Check, Importance, Manifest
 from pipeline.report.contents import (
     Attended,
     Candidate,
@@ -71,7 +71,15 @@ def training(gauc=0.7, **settings):
         for epoch in (1, 2)
     ]
     return Manifest(
-        config=config(**settings), start="cold", trained_until=START, checks=checks, best=checks[0]
+        config=config(**settings),
+        start="cold",
+        trained_until=START,
+        checks=checks,
+        best=checks[0],
+        importances=[
+            Importance(input="price", rise=0.02, error=0.005),
+            Importance(input="user", rise=-0.001, error=0.001),
+        ],
     )
 
 

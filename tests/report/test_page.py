@@ -112,3 +112,17 @@ def test_the_session_threshold_lies_on_the_scale_of_the_gaps():
 def test_labels_in_a_chart_stay_text():
     svg = drawing.chart(lambda axes: axes.set_xlabel("$a^$ <b> 商品"))()
     assert ">$a^$ &lt;b&gt; 商品</text>" in svg
+
+
+def test_each_inputs_importance_has_its_interval():
+    said = made_up.text(render(made_up.contents()), "importance")
+    assert "price +0.0200 ± 0.0098 user -0.0010 ± 0.0020" in said
+
+
+def test_a_training_with_nothing_new_says_so():
+    training = made_up.training()
+    check = training.best.model_copy(update={"epoch": 0, "train_loss": None})
+    training = training.model_copy(update={"checks": [check], "best": check})
+    assert "held nothing new" in made_up.text(
+        render(made_up.contents(training=training)), "training"
+    )

@@ -1,5 +1,6 @@
 """Carrying a model over to new vocabularies and scalers."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -7,8 +8,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
+from pipeline.config import Config
+from pipeline.definition import build_pipeline
 from pipeline.evaluation.blocks import read_split
+from pipeline.fingerprints import model_fingerprint
 from pipeline.records import TRAIN, VALIDATION
+from pipeline.registry.start import Start
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
 from pipeline.simulator import DAY, START
@@ -92,6 +97,19 @@ def test_which_settings_start_cold(live, change, reason):
     today, yesterday = live
     found = reason_to_start_cold(today._replace(config=today.config.changed(change)), yesterday)
     assert found is None if reason is None else reason in found
+
+
+def test_the_order_of_history_features_reaches_the_trainer_and_counts(live):
+    today, yesterday = live
+    features = today.config.model_dump(mode="json")["features"]
+    config = today.config.changed({"features": dict(reversed(features.items()))})
+    assert "architecture" in reason_to_start_cold(today._replace(config=config), yesterday)
+    assert model_fingerprint(config, "") != model_fingerprint(today.config, "")
+    [trainer] = [
+        c for c in build_pipeline(config, Start.now(config)).components if c.id == "Trainer"
+    ]
+    received = json.loads(trainer.exec_properties["custom_config"])["config"]
+    assert Config.model_validate_json(received).history_features == ["item", "tags", "category"]
 
 
 def test_with_no_new_rows_only_the_same_recipe_keeps_the_weights(live):

@@ -14,6 +14,8 @@ from pipeline.transform.history import lower_bound, record_of_each
 from pipeline.transform.schema import ragged
 from pipeline.transform.values import FIRST_KNOWN
 
+_MOST_VALUES = 8  # of a list
+
 
 class EventIndex:
     def __init__(self, config: Config, log: EncodedLog) -> None:
@@ -88,12 +90,13 @@ def _field_tokens(config: Config, log: EncodedLog) -> list[tf.Tensor]:
     identity = tf.cast(log.identity, tf.int64) + FIRST_KNOWN
     values = log.item_fields | {None: tf.zeros_like(identity) + FIRST_KNOWN, "item": identity}
     fields = [values[name] for name in counted_fields(config)]
-    lists = [_not_empty(field) if field.shape.rank == 2 else field[:, None] for field in fields]
+    lists = [_first_values(field) if field.shape.rank == 2 else field[:, None] for field in fields]
     return [rows * len(lists) + number for number, rows in enumerate(lists)]
 
 
-def _not_empty(lists: tf.Tensor) -> tf.Tensor:
-    return tf.pad(lists, [[0, 0], [0, 1]])
+def _first_values(lists: tf.Tensor) -> tf.Tensor:
+    """At least one column, and few enough to bound the index."""
+    return tf.pad(lists, [[0, 0], [0, 1]])[:, :_MOST_VALUES]
 
 
 def _known(tokens: tf.Tensor, fields: int) -> tf.RaggedTensor:

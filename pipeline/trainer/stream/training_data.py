@@ -73,22 +73,16 @@ class TrainingData:
         self._newcomers, self._records = Newcomers(config), ItemRecords(config)
         self.item_records: dict[str, np.ndarray] = {}
         """For each row of the catalogue, frozen at the end of each of the two splits."""
-        self._count(self.train, TRAIN)
-        self.validation = self._count(self.newest, VALIDATION)
+        self.validation: Window
         """A shard holds a random set of users, so a window of them stands for a larger split."""
-        records = self.item_records[TRAIN][self.validation.impressions["item"]]
-        self.validation = self.validation.with_item_records(records)
-
-    def _count(self, split: Split, name: str) -> Window:
-        """Returns the validation split's first window, and the training split's last."""
-        kept = None
-        for window in split.counted():
-            self._newcomers.count(window)
-            self._records.count(window.impressions)
-            kept = kept if kept and name == VALIDATION else window
-        self.item_records[name] = self._records.frozen(len(self.encoder.catalog["item"]))
-        assert kept
-        return kept
+        for name, split in ((TRAIN, self.train), (VALIDATION, self.newest)):
+            for number, window in enumerate(split.counted()):
+                self._newcomers.count(window)
+                self._records.count(window.impressions)
+                if (name, number) == (VALIDATION, 0):
+                    records = self.item_records[TRAIN][window.impressions["item"]]
+                    self.validation = window.with_item_records(records)
+            self.item_records[name] = self._records.frozen(len(self.encoder.catalog["item"]))
 
     def _as_it_was_known(self, window: Window) -> Window:
         """No row has an embedding or a record that came later. Weights average 1 over training."""
