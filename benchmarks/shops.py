@@ -1,4 +1,4 @@
-"""Simulated shops of some 300,000 impressions, whose clicks follow visits and their order."""
+"""Simulated shops of some 150,000 impressions, whose clicks follow visits and their order."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,18 +9,19 @@ from pipeline.simulator import SHOP_CONFIG, Shop, simulate
 # No default was chosen on these.
 SHOPS = {
     "shop-a": Shop(
-        users=6000, items=8000, categories=40, visits=7, visit_length=7, drift=0.8, seed=11
+        users=3000, items=4000, categories=16, visits=7, visit_length=7, drift=0.8, seed=31
     ),
     "shop-b": Shop(
-        users=8000,
-        items=6000,
-        categories=25,
-        visit_length=7.5,
-        drift=0.75,
-        base_logit=-2.7,
+        users=3500,
+        items=2500,
+        categories=24,
+        visit_length=9,
+        drift=0.5,
+        base_logit=-2.9,
+        item_effect=0.7,
         intent_effect=2.3,
         last_click_effect=1.2,
-        seed=13,
+        seed=33,
     ),
 }
 

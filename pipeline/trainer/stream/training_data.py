@@ -76,12 +76,12 @@ class TrainingData:
         self.validation: Window
         """A shard holds a random set of users, so a window of them stands for a larger split."""
         for name, split in ((TRAIN, self.train), (VALIDATION, self.newest)):
-            for number, window in enumerate(split.counted()):
-                self._newcomers.count(window)
-                self._records.count(window.impressions)
+            for number, each in enumerate(split.counted()):
+                self._newcomers.count(each)
+                self._records.count(each.impressions)
                 if (name, number) == (VALIDATION, 0):
-                    records = self.item_records[TRAIN][window.impressions["item"]]
-                    self.validation = window.with_item_records(records)
+                    records = self.item_records[TRAIN][each.impressions["item"]]
+                    self.validation = each.with_item_records(records)
             self.item_records[name] = self._records.frozen(len(self.encoder.catalog["item"]))
 
     def _as_it_was_known(self, window: Window) -> Window:
