@@ -1,7 +1,8 @@
 """`dinflow compare`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from pydantic import ValidationError
 from rich.table import Table
 
@@ -10,26 +11,42 @@ from pipeline.cli.run import RANKS_ONLY
 from pipeline.cli.terminal import result_console
 from pipeline.config import load_config
 from pipeline.config.loading import explain
-from pipeline.config.model import BUILT_IN_KINDS
 from pipeline.errors import ConfigError
 
 if TYPE_CHECKING:
     from pipeline.runners.comparison import Comparison
 
 
-def compare(config_file: ConfigFile, as_json: AsJson = False) -> None:
-    """Compare the item click rate, base, DIN, DSIN and any class of yours. Pushes nothing."""
+_USUAL_KINDS = ("base", "din", "dsin")
+
+
+def compare(
+    config_file: ConfigFile,
+    kinds: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND,KIND",
+            help="Any values of model.kind. By default base, din, dsin and the config's own.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare kinds of model with each other, and with the item click rate. Pushes nothing."""
     config = load_config(config_file)
+    listed = (kinds or "").replace(",", " ").split() or [*_USUAL_KINDS, config.model.kind]
     try:
-        config = config.changed({"tuning": None})
-        configs = {} if config.model.is_built_in else {config.model.kind: config}
-        for kind in BUILT_IN_KINDS:
-            configs[kind] = config.changed({"model.kind": kind, "model.settings": {}})
+        config, configs = config.changed({"tuning": None}), {}
+        for kind in listed:
+            settings = config.model.settings if kind == config.model.kind else {}
+            configs[kind] = config.changed({"model.kind": kind, "model.settings": settings})
     except ValidationError as error:
         raise ConfigError(f"{config_file}: {explain(error.errors()[0])}") from None
     with logged(config, "compare"):
         from pipeline.runners.local import prepared
+        from pipeline.trainer.models.ranker import check_own_interest
 
+        for each in configs.values():
+            check_own_interest(each)
         with prepared(config, "Transform") as steps:
             from pipeline.runners.comparison import Bench, compare_models
 
@@ -46,7 +63,7 @@ def print_comparison(comparison: "Comparison") -> None:
     table = Table(
         "Model",
         "GAUC",
-        "Against base",
+        f"Against {comparison.reference}",
         "RelaImpr",
         "Same moment",
         "Log loss",

@@ -21,7 +21,11 @@ _PAPERS: dict[str, dict[str, Any]] = {
     "base": {"activation": "prelu", "pooling": "sum"},
     "din": {"activation": "dice", "softmax": False},
     "dsin": {"activation": "relu", "session_activation": "bilinear"},
+    "dien": {"activation": "dice"},
+    "bst": {"activation": "prelu"},
 }
+_OWN_DEFAULTS: dict[str, dict[str, Any]] = {"bst": {"history_length": 20}}
+_LONGEST_FOR_BST = 200  # its memory grows with the square
 BUILT_IN_KINDS = tuple(_PAPERS)
 
 
@@ -38,7 +42,7 @@ class Model(Section):
     """The architecture."""
 
     kind: Annotated[str, AfterValidator(_check_kind)] = "dsin"
-    """Which model to train: `base`, `din`, `dsin`, or [a class of your own](your-model.md)."""
+    """Which model to train: `base`, `din`, `dsin`, `dien`, `bst` or [your own](your-model.md)."""
     settings: dict[str, JsonValue] = {}
     """The settings of a class of your own."""
     paper: bool = False
@@ -56,7 +60,7 @@ class Model(Section):
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout after each layer of the final MLP."""
     event_age: bool = True
-    """DIN and DSIN: lets attention depend on how long ago each event or session was."""
+    """DIN, DSIN and DIEN: lets attention depend on how long ago each event or session was."""
     match: bool = True
     """Also gives the final MLP the product of each interest and the candidate."""
     counts: bool = True
@@ -66,7 +70,7 @@ class Model(Section):
     item_record: bool = True
     """Gives it each item's click rate, impressions and age, unless negatives are sampled."""
     history_length: int = Field(50, ge=1, le=5000)
-    """Base, DIN and by default your own class: how many of the newest events they attend to."""
+    """How many of the newest events all but DSIN attend to. For BST, by default 20."""
     pooling: Literal["sum", "mean"] = "sum"
     """Base: how the history is pooled."""
     attention: Widths = (80, 40)
@@ -80,7 +84,7 @@ class Model(Section):
     encoding: Literal["bias", "position"] = "bias"
     """DSIN: learned bias encoding, or sinusoidal position encoding."""
     heads: int = Field(8, ge=1)
-    """DSIN: self-attention heads. They must divide the width of an event."""
+    """DSIN and BST: self-attention heads. They must divide the width of an event."""
     lstm_layers: int = Field(1, ge=0, le=8)
     """DSIN: Bi-LSTM layers; 0 leaves the Bi-LSTM and its activation unit out."""
     session_activation: Literal["bilinear", "mlp"] = "bilinear"
@@ -101,14 +105,24 @@ class Model(Section):
             raise ValueError(f"{self.kind} takes no `settings`; its keys go directly under model")
         return self
 
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.kind == "bst" and self.history_length > _LONGEST_FOR_BST:
+            raise ValueError(
+                f"bst takes a history_length of at most {_LONGEST_FOR_BST}; "
+                "counts and similar_events reach older events"
+            )
+        return self
+
     @model_validator(mode="wrap")
     @classmethod
-    def _paper_defaults(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+    def _defaults_of_the_kind(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
         model = validate(value)
-        if not (model.paper and isinstance(value, dict)):
+        if not isinstance(value, dict):
             return model
-        exact = validate(_NO_ADDITIONS | _PAPERS.get(model.kind, {}) | value)
-        # Still unset, so that a copy of another kind takes its own paper's values.
+        of_paper = _NO_ADDITIONS | _PAPERS.get(model.kind, {}) if model.paper else {}
+        exact = validate(_OWN_DEFAULTS.get(model.kind, {}) | of_paper | value)
+        # Still unset, so that a copy of another kind takes its own values.
         exact.model_fields_set.intersection_update(value)
         return exact
 

@@ -191,7 +191,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.model.kind == "dsin" and self.event_width % self.model.heads:
+        if self.model.kind in ("dsin", "bst") and self.event_width % self.model.heads:
             parts = " + ".join(f"{n} {self.embedding_size(n)}" for n in self.history_features)
             raise ValueError(
                 f"model.heads: {self.model.heads} does not divide the width of an event, "

@@ -140,7 +140,8 @@ def _gain(difference: Estimate) -> Gain:
 
 
 class Comparison(BaseModel):
-    models: list[Row]  # gains are over base
+    models: list[Row]
+    reference: str  # the first kind, which gains are over
     best: str  # by same-moment GAUC minus log loss, as in tuning
     runner_up: str
     lead: Gain
@@ -155,8 +156,10 @@ def compare_models(configs: dict[str, Config], bench: Bench) -> Comparison:
     best, second = sorted(sums, key=lambda name: -sums[name].merit.value)[:2]
     lead = sums[best].merit.minus(sums[second].merit)
     merit_lead = Change(value=lead.value, error=lead.error)
+    reference = next(iter(configs))
     return Comparison(
-        models=bench.rows(trials, "base"),
+        models=bench.rows(trials, reference),
+        reference=reference,
         best=best,
         runner_up=second,
         lead=_gain(sums[best].gauc.minus(sums[second].gauc)),

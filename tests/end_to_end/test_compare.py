@@ -20,7 +20,7 @@ def test_four_models_on_one_split(tmp_path):
 
     log = pl.read_csv(tmp_path / "impressions.csv").rename({"user_id": "user", "clicked": "label"})
     tenth = round(len(log) / 10)
-    train, test = log[: -2 * tenth], log[-tenth:]
+    train, test = log[:-tenth], log[-tenth:]
     mean = train["label"].mean()
     rates = train.group_by("item_id").agg(score=(pl.sum("label") + 10 * mean) / (pl.len() + 10))
     expected = sklearn_gauc(test.join(rates, on="item_id", how="left").fill_null(mean))

@@ -76,6 +76,28 @@ def bi_lstm(layer, sequence):
     return lstm(layer, 0, sequence) + lstm(layer, 1, sequence[::-1])[::-1]
 
 
+def gru(layer, inputs, scales):
+    """The state after each input, oldest first."""
+    w, u, b = (np.split(weight, 3, -1) for weight in values(*layer.weights))
+    h, states = np.zeros(len(u[0])), []
+    for x, scale in zip(inputs, scales, strict=True):
+        update = scale * sigmoid(x @ w[0] + h @ u[0] + b[0])
+        reset = sigmoid(x @ w[1] + h @ u[1] + b[1])
+        h = (1 - update) * h + update * np.tanh(x @ w[2] + reset * (h @ u[2]) + b[2])
+        states.append(h)
+    return np.array(states)
+
+
+def transformer(layer, x):
+    projections, merge = values(layer.projections.kernel, layer.merge_heads.kernel)
+    by_head = (np.split(x @ kernel, layer.model.heads, 1) for kernel in np.split(projections, 3, 1))
+    heads = [softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in zip(*by_head, strict=True)]
+    x = layer_norm(layer.norms[0], x + np.concatenate(heads, 1) @ merge)
+    w1, b1, w2, b2 = values(*layer.widen.weights, *layer.narrow.weights)
+    wide = x @ w1 + b1
+    return layer_norm(layer.norms[1], x + np.maximum(wide, 0.2 * wide) @ w2 + b2)
+
+
 def session_weights(unit, x, interests):
     if unit.mlp:
         logits = np.array([local_activation(unit.mlp, x, each) for each in interests])

@@ -1,4 +1,4 @@
-"""Base, DIN and DSIN against the papers' equations, worked out one impression at a time."""
+"""Each interest against the papers' equations, worked out one impression at a time."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from pipeline.interest import History, Shared
 from pipeline.trainer.layers.backend import Tricks, using
 from pipeline.trainer.layers.fields import Scaler, embed
 from pipeline.trainer.layers.similar_events import SimilarEvents
+from pipeline.trainer.models.dien import auxiliary_loss
 from pipeline.trainer.models.ranker import Ranker
 from tests.ingestion.harness import configure
 from tests.models import equations
@@ -136,6 +137,38 @@ def test_dsin(interests, model):
             assert_allclose(got, weights @ values, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("paper", [False, True])
+def test_dien(interests, paper):
+    layer, outputs, cases = interests(kind="dien", paper=paper)
+    for [output], (candidate, events, ages, _) in zip(outputs, cases, strict=True):
+        if not len(events):
+            assert not output.any()
+            continue
+        states = equations.gru(layer.extractor, events[::-1], np.ones(len(events)))
+        logits = states @ (candidate @ equations.values(layer.kernel)[0])
+        if not paper:
+            logits += 5 * equations.values(layer.age_logit)[0][np.log1p(ages[::-1]).astype(int)]
+        evolved = equations.gru(layer.evolver, states, equations.softmax(logits))
+        assert_allclose(output, evolved[-1], rtol=1e-4, atol=1e-4)
+
+
+def test_diens_state_is_to_tell_its_next_event_from_anothers(random):
+    """Only the older event of the first history has a next one."""
+    states, events = random.normal(size=(2, 2, 2, WIDTH)).astype("float32")
+    real = np.array([[1, 1], [1, 0]], "float32")
+    own, other = equations.sigmoid(events[0] @ states[1, 0])
+    assert_allclose(auxiliary_loss(states, events, real), -np.log(own * (1 - other)), rtol=1e-4)
+
+
+def test_bst(interests):
+    layer, outputs, cases = interests(kind="bst")
+    [positions] = equations.values(layer.positions)
+    for output, (candidate, events, ages, _) in zip(outputs, cases, strict=True):
+        tokens = np.r_[[candidate], events] + 5 * positions[[-1, *np.log1p(ages).astype(int)]]
+        x = equations.transformer(layer, tokens)
+        assert_allclose(output, [x[0], x[1:].sum(0) / max(len(events), 1)], rtol=1e-4, atol=1e-4)
+
+
 def encoding(layer, k, length):
     if layer.model.encoding == "bias":
         w_k, w_t, w_c = equations.values(*layer.encoding.weights)
@@ -176,7 +209,7 @@ def test_a_list_is_the_mean_of_its_values_and_a_number_is_imputed():
 @pytest.mark.parametrize(
     "histories", [[[]], [[1, 1], [1]], [[10] * 5], [[], [1], [10, 3]]], ids=str
 )
-@pytest.mark.parametrize("kind", ["din", "dsin"])
+@pytest.mark.parametrize("kind", ["din", "dsin", "dien", "bst"])
 def test_loss_and_gradients_are_finite(batch_of, scramble, random, kind, histories):
     config = configured(kind=kind, softmax=True)
     ranker = Ranker(config)

@@ -94,7 +94,7 @@ def test_xla_compiles_the_whole_step_at_most_twelve_times(bench, config, kind, t
     assert all("MatMul" in text and "ResourceScatterSub" in text for text in compiled)
 
 
-@pytest.mark.parametrize("kind", ["din", "dsin"])
+@pytest.mark.parametrize("kind", ["din", "dsin", "dien", "bst"])
 def test_each_numeric_op_of_validation_has_a_gpu_kernel(bench, config, kind):
     """It is not compiled, as training is."""
     config = config.changed({"model.kind": kind, "model.softmax": True})

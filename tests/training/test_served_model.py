@@ -26,7 +26,7 @@ HISTORY = [("i30", 10), ("i31", 20), ("i32", 30), ("i33", 90_000), ("i34", 90_01
 ITEMS = ["i22", "i23", "i30"]
 
 
-@pytest.fixture(params=["base", "din", "dsin"])
+@pytest.fixture(params=["base", "din", "dsin", "dien", "bst"])
 def model(request, trained):
     return trained(request.param)
 
@@ -124,7 +124,8 @@ def test_explain_groups_events_by_position(model):
     assert outputs["history_group"].tolist() == [
         [1, -1, 0, 0, -1] if by_session else [2, -1, 0, 1, -1]
     ]
-    used = [True, True, False, False, False] if by_session else [True] * 3 + [False] * 47
+    unused = model.config.model.history_length - 3
+    used = [True, True, False, False, False] if by_session else [True] * 3 + [False] * unused
     assert (outputs["attention"][0] != 0).tolist() == [used] * 3
     assert_allclose(outputs["score"], model.run(**given)["score"], atol=1e-6)
 

@@ -8,10 +8,14 @@ from pipeline.config import Config
 from pipeline.errors import ConfigError
 from pipeline.interest import Interest
 from pipeline.trainer.models.base import Base
+from pipeline.trainer.models.bst import Bst
+from pipeline.trainer.models.dien import Dien
 from pipeline.trainer.models.din import Din
 from pipeline.trainer.models.dsin import Dsin
 
-_BUILT_IN: dict[str, type[Interest]] = {"base": Base, "din": Din, "dsin": Dsin}
+_BUILT_IN: dict[str, type[Interest]] = {
+    each.__name__.lower(): each for each in (Base, Din, Dsin, Dien, Bst)
+}
 
 
 def make_interest(config: Config) -> Interest:
