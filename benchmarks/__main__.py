@@ -22,6 +22,7 @@ SPEED = {
 }
 QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality")
 QUALITY |= {"ablation": "ablation", "daily": "daily"}
+QUALITY |= dict.fromkeys(("joint", "purchases", "positions", "vectors"), "objectives")
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -94,5 +95,9 @@ def _figures(bench: Bench, config: Config, fitted: Fitted, seconds: float) -> li
 
 
 def _cells(runs: list[list[float]]) -> list[str]:
-    means, errors = np.mean(runs, 0), np.std(runs, 0, ddof=1) / len(runs) ** 0.5
-    return [*(f"{means[n]:.4f} ± {errors[n]:.4f}" for n in (0, 1)), f"{means[2]:.1f}"]
+    *metrics, seconds = zip(*runs, strict=True)
+    return [*map(mean_and_error, metrics), f"{np.mean(seconds):.1f}"]
+
+
+def mean_and_error(values: Sequence[float]) -> str:
+    return f"{np.mean(values):.4f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.4f}"

@@ -48,11 +48,10 @@ def bench_for(config: Config) -> "Bench":
 
 def untrained(config: Config, data: "TrainingData") -> "Fitted":
     """For timing, where the weights do not matter."""
-    from pipeline.trainer.calibration import Calibration
     from pipeline.trainer.fit import Fitted, new_learner
 
     state, records = new_learner(config, data).state(), data.item_records[TRAIN]
-    return Fitted(state, state, Calibration(), records, data.train.until, [], None)
+    return Fitted(state, state, {}, records, data.train.until, [], None)
 
 
 @dataclass(frozen=True)

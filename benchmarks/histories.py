@@ -47,7 +47,7 @@ def _request(config: Config, shown: pl.DataFrame, events: int) -> dict[str, np.n
         shown.sample(events + CANDIDATES, seed=1),
         np.arange(events),
     )
-    request = invented_request(request_spec(config), now, events, CANDIDATES)
+    request = invented_request(request_spec(config, {}), now, events, CANDIDATES)
     request["item"][0], request["history_item"][0] = np.split(as_input(rows["item"]), [CANDIDATES])
     request["history_kind"][0] = as_input(
         rows["label"][CANDIDATES:].replace_strict({1: CLICK, 0: SKIP})

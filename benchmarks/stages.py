@@ -23,6 +23,7 @@ from pipeline.evaluation.results import CANDIDATE
 from pipeline.evaluation.scoring import score_split
 from pipeline.ingestion.runner_options import beam_args
 from pipeline.ingestion.writing import as_lists
+from pipeline.manifest import Manifest
 from pipeline.records import TEST
 from pipeline.runners.local import prepared
 from pipeline.trainer.export.saving import export_model
@@ -65,7 +66,10 @@ def evaluation(setup: Setup) -> None:
         fitted = untrained(config, bench.data)
         with tempfile.TemporaryDirectory() as scratch:
             export_model(config, bench.data, fitted, Path(scratch, "model"))
-            contest = Contest(config, bench.examples_dir, {CANDIDATE: (f"{scratch}/model", config)})
+            record = Manifest.model_construct(config=config)
+            contest = Contest(
+                config, bench.examples_dir, {CANDIDATE: (f"{scratch}/model", record)}, {}
+            )
             scoring = ScoreByUser(contest)
             ours = _seconds(analyse, _pipeline(config), scoring, contest.names, f"{scratch}/ours")
             row = [f"{users:,}", f"{len(bench.test):,}", f"{ours:.1f}", "", ""]

@@ -25,6 +25,7 @@ from pipeline.components.evaluator import Evaluator
 from pipeline.components.example_gen import ClickLogExampleGen, Reading
 from pipeline.components.pusher import Pusher
 from pipeline.components.report import Report
+from pipeline.components.score_weights import ScoreWeights
 from pipeline.components.serving_check import ServingCheck
 from pipeline.config import Config
 from pipeline.fingerprints import code_fingerprint, digest
@@ -85,7 +86,7 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
         schema=example_gen.outputs["schema"],
         preprocessing_fn="pipeline.transform.preprocessing.preprocessing_fn",
         custom_config={
-            "config": fingerprints.transform_settings(config),
+            "config": json.dumps(fingerprints.transform_settings(config)),
             "code": code_fingerprint("transform"),
         },
         splits_config=SplitsConfig(analyze=[TRAIN, VALIDATION, CATALOG]),
@@ -98,7 +99,7 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
     warm = live and live.release and config.training.warm_start
     if live and live.release and live.release.data.held_back and config.gate.accept_changes:
         warm = False  # it would pass over the days that are now accepted
-    training = _training(config, examples, transform, live if warm else None)
+    training = _training(config, data_fingerprint, examples, transform, live if warm else None)
     model = training[-1].outputs["model"]
     evaluator = Evaluator(
         settings=json.dumps(
@@ -169,9 +170,13 @@ def _validation(examples: Channel) -> list[Component]:
 
 
 def _training(
-    config: Config, examples: Channel, transform: Component, start_from: versions.Version | None
+    config: Config,
+    data_fingerprint: str,
+    examples: Channel,
+    transform: Component,
+    start_from: versions.Version | None,
 ) -> list[Component]:
-    """The Trainer, after the Tuner if there is a search space."""
+    """The Trainer, after the Tuner if there is a search space, and before any weights are set."""
     custom_config = {
         "config": json.dumps(fingerprints.trainer_settings(config)),  # TFX would sort the features
         "code": fingerprints.trainer_fingerprint(config),
@@ -186,11 +191,19 @@ def _training(
     if config.tuning:
         tuner_fn = "pipeline.trainer.tuning.tuner_fn"
         tuners = [Tuner(tuner_fn=tuner_fn, custom_config=custom_config, **inputs)]
-    live_dir = str(start_from.folder) if start_from else ""
+    manifest = start_from.manifest if start_from else None
+    custom_config = custom_config | {
+        "fingerprint": fingerprints.training_fingerprint(config, data_fingerprint),
+        "live_dir": str(start_from.folder) if start_from else "",
+        "live_fingerprint": manifest.fingerprint if manifest else "",
+    }
     trainer = Trainer(
         run_fn="pipeline.trainer.run.run_fn",
-        custom_config=custom_config | {"live_dir": live_dir, "live": _pushed_at(start_from)},
+        custom_config=custom_config | {"live": _pushed_at(start_from)},
         hyperparameters=tuners[0].outputs["best_hyperparameters"] if tuners else None,
         **inputs,
     )
-    return [*tuners, trainer]
+    if len(config.labels) == 1:
+        return [*tuners, trainer]
+    weighing = ScoreWeights(settings=config.model_dump_json(), trained=trainer.outputs["model"])
+    return [*tuners, trainer, weighing]

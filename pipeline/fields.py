@@ -9,9 +9,8 @@ from typing import Literal
 from pipeline.config import Config, Feature
 
 Owner = Literal["user", "context", "event", "item"]
-Type = Literal["id", "category", "list", "number", "integer"]  # an id is an item's
+Type = Literal["id", "category", "list", "number", "vector", "integer"]  # an id is an item's
 Role = Literal["input", "label", "training"]  # no caller sends what only training knows
-MAIN_LABEL = "label"
 CLOCK_KEYS = ("clock_step", "clock_phase", "clock_slack")  # the parts of a `records.Clock`
 
 
@@ -63,7 +62,8 @@ def block_fields(config: Config) -> list[Field]:
             _of_feature(f"context/{name}", "context", feature)
             for name, feature in config.features_of("context").items()
         ),
-        Field(MAIN_LABEL, "context", "integer", "label"),
+        *(Field(label.key, "context", "integer", "label") for label in config.labels),
+        *[Field("position", "context", "integer", "training")] * ("position" in config.roles),
         *[Field("weight", "context", "number", "training")] * ("weight" in config.roles),
         *(
             Field(k, "context", "integer", "training")
@@ -76,6 +76,12 @@ def item_features(config: Config) -> list[Field]:
     return [_of_feature(f"catalog/{n}", "item", f) for n, f in config.features_of("item").items()]
 
 
+def event_features(config: Config) -> list[Field]:
+    """Those that a caller may send with an event, should the catalogue lack its item."""
+    names = config.history_features[1:] if config.data.events_have_item else []
+    return [_of_feature(f"event/{name}", "event", config.features[name]) for name in names]
+
+
 def page_fields(config: Config) -> list[Field]:
     """All but those that only evaluation reads."""
     return [
@@ -85,11 +91,14 @@ def page_fields(config: Config) -> list[Field]:
         *item_features(config),
         *(Field(f"token/{name}", "item", "category", "training") for name in config.categories),
         *(Field(f"users/{name}", "item", "integer", "training") for name in config.categories),
+        *(Field(f"size/{name}", "item", "integer", "training") for name in config.vectors),
     ]
 
 
 def record_fields(config: Config) -> list[Field]:
-    return [*block_fields(config), *page_fields(config)]
+    """Those that Transform reads. It has nothing to learn of a vector."""
+    fields = [*block_fields(config), *page_fields(config)]
+    return [field for field in fields if field.type != "vector"]
 
 
 def request_fields(config: Config) -> list[Field]:
@@ -97,19 +106,15 @@ def request_fields(config: Config) -> list[Field]:
     return [field for field in block_fields(config) if field.role == "input"]
 
 
-def label_names(config: Config) -> list[str]:
-    return [field.name for field in block_fields(config) if field.role == "label"]
-
-
 def missing_inputs(model_config: Config, config: Config) -> list[str]:
     """What a model trained under `model_config` needs, and one trained under `config` does not."""
 
-    def inputs(config: Config) -> set[tuple[str, Owner, bool]]:
-        return {(f.input, f.owner, f.type == "number") for f in request_fields(config)}
+    def inputs(config: Config) -> set[tuple[str, Owner, bool | Type]]:
+        return {(f.input, f.owner, f.is_embedded or f.type) for f in request_fields(config)}
 
     return sorted(name for name, *_ in inputs(model_config) - inputs(config))
 
 
 def _of_feature(key: str, owner: Owner, feature: Feature) -> Field:
-    kind: Type = "list" if feature.separator else feature.type
-    return Field(key, owner, kind, is_feature=True, separator=feature.separator)
+    kind: Type = "list" if feature.list_separator else feature.type
+    return Field(key, owner, kind, is_feature=True, separator=feature.list_separator)

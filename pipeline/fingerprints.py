@@ -23,6 +23,7 @@ _ENTRY_POINTS = {
     "trainer": "pipeline.trainer.tuning",  # which imports the Trainer's own function
     "evaluator": "pipeline.components.evaluator",
 }
+_NO_WEIGHTS = {"objectives": {"__all__": {"weight"}}}  # which are set after training
 
 
 def digest(*parts: Any) -> str:
@@ -83,7 +84,7 @@ def ingestion_settings(config: Config) -> dict[str, Any]:
         mode="json",
         include={"name", "data", "objectives", "features"}
         | ({"seed"} if config.data.negatives else set()),
-        exclude={"features": {"__all__": {"embedding"}}},
+        exclude={"features": {"__all__": {"embedding"}}, **_NO_WEIGHTS},
     )
     return settings | {"model": {"kind": "base"}, "gate": {"slices": config.slice_columns}}
 
@@ -95,10 +96,16 @@ def transform_settings(config: Config) -> dict[str, Any]:
 
 def trainer_settings(config: Config) -> dict[str, Any]:
     sections = {"name", "seed", "data", "objectives", "features", "model", "training", "tuning"}
-    return config.model_dump(mode="json", include=sections)
+    return config.model_dump(mode="json", include=sections, exclude=_NO_WEIGHTS)
 
 
 def model_fingerprint(config: Config, data_fingerprint: str) -> str:
+    """Equal for runs that would serve the same model."""
+    weights = [objective.weight for objective in config.objectives.values()]
+    return digest(training_fingerprint(config, data_fingerprint), weights)
+
+
+def training_fingerprint(config: Config, data_fingerprint: str) -> str:
     """Equal for runs that would train the same model, wherever the files lie."""
     settings = trainer_settings(config.changed(dict.fromkeys(config.source_paths, "")))
     code = [
@@ -106,4 +113,6 @@ def model_fingerprint(config: Config, data_fingerprint: str) -> str:
         code_fingerprint("transform"),
         trainer_fingerprint(config),
     ]
-    return digest(data_fingerprint, settings, config.history_features, code)
+    return digest(
+        data_fingerprint, settings, config.history_features, list(config.objectives), code
+    )

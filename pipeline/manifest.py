@@ -6,8 +6,11 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from pipeline.config import Config
+from pipeline.slots import SlotEffects
 from pipeline.storage import read_file
 from serving.versions import EXTRAS
+
+MANIFEST_FILE = f"{EXTRAS}/training.json"
 
 
 class Check(BaseModel):
@@ -20,20 +23,23 @@ class Check(BaseModel):
     auc: float
     gauc: float | None
     same_moment_gauc: float | None = None
+    objectives: dict[str, float] = {}  # the log loss of each besides the main one
 
     @property
     def merit(self) -> float:
         """What tuning maximises. The gate excuses a fall in neither part."""
-        return (self.same_moment_gauc or self.gauc or self.auc) - self.logloss
+        ranking = self.same_moment_gauc or self.gauc or self.auc
+        return ranking - self.logloss - sum(self.objectives.values())
 
     def __str__(self) -> str:
         gauc, same_moment = (
             "undefined" if value is None else f"{value:.4f}"
             for value in (self.gauc, self.same_moment_gauc)
         )
+        further = "".join(f", {name} {loss:.4f}" for name, loss in self.objectives.items())
         return (
             f"epoch {self.epoch:g}: validation GAUC {gauc}, same-moment {same_moment}, "
-            f"log loss {self.logloss:.4f}"
+            f"log loss {self.logloss:.4f}{further}"
         )
 
 
@@ -55,10 +61,13 @@ class Manifest(BaseModel):
     best: Check
     importances: list[Importance] = []
     code: str = ""  # the fingerprint of the Trainer's
+    fingerprint: str = ""  # of the data, the settings and all the code
+    lagging_until: dict[str, int] = {}  # `trained_until`, for each objective that lags
+    slots: SlotEffects | None = None
 
     @classmethod
     def read(cls, model_dir: str | Path) -> Self:
-        return cls.model_validate_json(read_file(model_dir, f"{EXTRAS}/training.json"))
+        return cls.model_validate_json(read_file(model_dir, MANIFEST_FILE))
 
     def write(self, model_dir: str | Path) -> None:
-        Path(model_dir, EXTRAS, "training.json").write_text(self.model_dump_json(indent=1), "utf-8")
+        Path(model_dir, MANIFEST_FILE).write_text(self.model_dump_json(indent=1), "utf-8")

@@ -8,6 +8,7 @@ A *block* is one user's events and some of that user's impressions, all from one
     clock_step, _phase, _slack      one value each: the `Clock`
     event/time, event/<field>       one value for each event, oldest first
     item, label, context/<feature>  one value for each impression, oldest first
+    label/<objective>               the same for each further objective, or -1 if it is masked
     time, request                   the same: when its request was made, and that one's number
     shown_after                     the same: how much later its own row is stamped
     clicked_after                   the same: how much later its click was logged, or 0
@@ -22,10 +23,14 @@ A *page* of the catalogue split describes some items. Its counts end where the t
     catalog_shown                   the same: its logged impressions
     catalog_trained, catalog_clicks the same with sampled negatives, and its clicks
     token/<field>, users/<field>    some of a field's categories, and the users who met each
+    size/<feature>                  one value: the length of a vector feature
+
+An objective that lags has two more splits of blocks, `validation-<name>` and `test-<name>`.
 
 Ids and categories are bytes, and a multi-valued one stays joined by its separator. Numbers are
-floats. A missing value is empty bytes or NaN. Times are Unix milliseconds. Events with equal
-times are ordered by `content_key`. `pipeline.fields` has this schema as data.
+floats, and vectors are bytes as `pipeline.vectors` packs them. A missing value is empty bytes or
+NaN, and a missing position -1. Times are Unix milliseconds. Events with equal times are ordered by
+`content_key`. `pipeline.fields` has this schema as data.
 """
 
 from dataclasses import dataclass
@@ -48,6 +53,12 @@ MAX_TIME = 2**43  # the year 2248; times lie in [0, MAX_TIME)
 MAX_LIST_LENGTH = 100  # values in one multi-valued field
 
 Times = Any  # an integer, a NumPy array, a tensor or a Polars expression
+
+
+def own_splits(config: Config) -> list[str]:
+    """The held-out splits of the objectives that lag."""
+    lagging = [label for label in config.labels if label.lags]
+    return [label.split(split) for label in lagging for split in (VALIDATION, TEST)]
 
 
 def content_key(content: str) -> int:

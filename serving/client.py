@@ -18,6 +18,7 @@ from serving.ranking import Explanation, Ranking, read_explanation, read_ranking
 from serving.request import RankingRequest
 from serving.signatures import (
     DEFAULT_SIGNATURE,
+    EVENT_FEATURES_SIGNATURE,
     EXPLAIN_SIGNATURE,
     ITEM_FEATURES_SIGNATURE,
     ModelInputs,
@@ -117,9 +118,10 @@ class RankingClient:
             if signature == EXPLAIN_SIGNATURE:
                 raise BadRequest(
                     "an explanation takes item features from the model's catalogue only. "
-                    f"Remove {', '.join(inputs.item_features)} from the candidates."
+                    f"Remove {', '.join(inputs.item_features)} from the candidates and the history."
                 )
-            signature = ITEM_FEATURES_SIGNATURE
+            of_events = any(f"history_{name}" in tensors for name in inputs.event_features)
+            signature = EVENT_FEATURES_SIGNATURE if of_events else ITEM_FEATURES_SIGNATURE
         message = PredictRequest(model_spec=self._spec)
         message.model_spec.signature_name = signature
         for name, array in tensors.items():

@@ -1,7 +1,8 @@
 """Turns a request into the tensors of one model's signature, or says why it does not fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from serving.errors import BadRequest
 from serving.request import RankingRequest, nearest, wrong_value
 from serving.signatures import ModelInputs
-from serving.values import read_category, read_number
+from serving.values import read_category, read_number, read_vector
+
+_LISTS = (list, tuple, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ def check_keys(request: RankingRequest, model: ModelInputs) -> None:
             )
     top = [*RankingRequest.model_fields, *model.user_features, *model.context_features]
     _check_known("the request", [request], top)
-    _check_known("history[{}]", request.history, ["time", *model.event_fields])
+    of_new_items = model.item_features if model.event_features else ()
+    _check_known("history[{}]", request.history, ["time", *model.event_fields, *of_new_items])
     own = ["item", *model.context_features, *model.item_features]
     _check_known("candidates[{}]", request.candidates, own)
 
@@ -38,15 +42,18 @@ def check_keys(request: RankingRequest, model: ModelInputs) -> None:
 def encode(
     request: RankingRequest, model: ModelInputs, padding: Padding | None = None
 ) -> dict[str, np.ndarray]:
-    """A batch of one. It has item features only if a candidate gives them."""
+    """A batch of one. It has item features only if a candidate or an event gives them."""
     history = {"history_time": np.array([event.time for event in request.history], np.int64)}
     events = [event.further for event in request.history]
     for field in model.event_fields:
-        history[f"history_{field}"] = _column(events, field, "history[{}].", is_number=False)
+        history[f"history_{field}"] = _column(events, field, "history[{}].", model)
+    of_events = _features(events, model.event_features, "history[{}].", model)
+    history |= {f"history_{name}": values for name, values in of_events.items()}
+    given = [candidate.further for candidate in request.candidates]
     candidates = {
         "item": np.array([candidate.item.strip() for candidate in request.candidates], object),
-        **{name: _context(request, name, name in model.numbers) for name in model.context_features},
-        **_item_features(request, model),
+        **{name: _context(request, name, model) for name in model.context_features},
+        **_features(given, model.item_features, "candidates[{}].", model, bool(of_events)),
     }
     if padding:
         history = _padded(history, padding.history, "history")
@@ -55,7 +62,7 @@ def encode(
         "user": np.array([request.user], object),
         "time": np.array([request.time], np.int64),
         "history_length": np.array([len(events)], np.int64),
-        **{n: _column([request.further], n, "", n in model.numbers) for n in model.user_features},
+        **{n: _column([request.further], n, "", model) for n in model.user_features},
         **{name: row[None] for name, row in (history | candidates).items()},
     }
 
@@ -70,9 +77,13 @@ def _check_known(place: str, entries: Iterable[Any], known: list[str]) -> None:
             raise BadRequest(f"{place.format(index)} has the unknown key {key!r}. {advice}")
 
 
-def _column(rows: Sequence[dict[str, Any]], name: str, place: str, is_number: bool) -> np.ndarray:
+def _column(
+    rows: Sequence[dict[str, Any]], name: str, place: str, model: ModelInputs
+) -> np.ndarray:
     """Each row's value for `name`. `place` is the rows' path, with {} for the index."""
-    read = read_number if is_number else read_category
+    read: Callable[[object], object] = read_number if name in model.numbers else read_category
+    if name in model.vectors:
+        read = partial(read_vector, size=model.vectors[name])
     values: list[object] = []
     for row in rows:
         try:
@@ -84,14 +95,17 @@ def _column(rows: Sequence[dict[str, Any]], name: str, place: str, is_number: bo
             raise BadRequest(
                 f"the model needs {where}, which the request lacks. Send null if it has no value."
             ) from None
-    return np.array(values, np.float32 if is_number else object)
+    return np.array(values, object if read is read_category else np.float32)
 
 
-def _context(request: RankingRequest, name: str, is_number: bool) -> np.ndarray:
+def _context(request: RankingRequest, name: str, model: ModelInputs) -> np.ndarray:
     """A candidate's own value if it has one, else the request's."""
     count = len(request.candidates)
-    shared = request.further.get(name)
-    if isinstance(shared, list | tuple | np.ndarray):
+    shared: Any = request.further.get(name)
+    is_list = isinstance(shared, _LISTS)
+    if is_list and name in model.vectors:  # a list of numbers is one value
+        is_list = any(isinstance(each, _LISTS) for each in shared)
+    if is_list:
         if len(shared) != count:
             raise BadRequest(
                 f"{name} has {len(shared)} values for {count} candidates. "
@@ -100,22 +114,27 @@ def _context(request: RankingRequest, name: str, is_number: bool) -> np.ndarray:
     elif any(name in candidate.further for candidate in request.candidates):
         shared = [shared] * count
     else:
-        return _column([request.further], name, "", is_number).repeat(count)
+        return _column([request.further], name, "", model).repeat(count, axis=0)
     rows = [
         {name: value} | candidate.further if name in request.further else candidate.further
         for value, candidate in zip(shared, request.candidates, strict=True)
     ]
-    return _column(rows, name, "candidates[{}].", is_number)
+    return _column(rows, name, "candidates[{}].", model)
 
 
-def _item_features(request: RankingRequest, model: ModelInputs) -> dict[str, np.ndarray]:
-    """A candidate gives all of its item features, or none and leaves them to the catalogue."""
-    absent = dict.fromkeys(model.item_features)
-    given = (candidate.further for candidate in request.candidates)
+def _features(
+    given: Sequence[dict[str, Any]],
+    names: Sequence[str],
+    place: str,
+    model: ModelInputs,
+    needed: bool = False,
+) -> dict[str, np.ndarray]:
+    """An entry gives all of these item features, or none and leaves them to the catalogue."""
+    absent = dict.fromkeys(names)
     rows = [absent if absent.keys().isdisjoint(row) else row for row in given]
-    if all(row is absent for row in rows):
+    if not needed and all(row is absent for row in rows):
         return {}
-    return {name: _column(rows, name, "candidates[{}].", name in model.numbers) for name in absent}
+    return {name: _column(rows, name, place, model) for name in absent}
 
 
 def _padded(rows: dict[str, np.ndarray], size: int, what: str) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """What the client returns, built from a signature's outputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from serving.request import RankingRequest
 from serving.values import read_category
 
+_OBJECTIVE = "score/"
+
 
 @dataclass(frozen=True)
 class ScoredItem:
     item: str
     score: float
+    objectives: dict[str, float] = field(default_factory=dict, kw_only=True, hash=False)
+    """Each objective's probability, if the model has several. `score` is their weighted sum."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Attention:
-    """The weight that a candidate gives one event (DIN, base) or one session (DSIN)."""
+    """The weight that a candidate gives one event or, in DSIN, one session."""
 
     events: list[dict[str, Any]]
     """Each event's fields and time, oldest first."""
@@ -49,8 +53,7 @@ class Explanation:
 def read_ranking(
     request: RankingRequest, version: int, outputs: Mapping[str, np.ndarray]
 ) -> Ranking:
-    best_first = _best_first(request, outputs)
-    return Ranking(version, [ScoredItem(item, score) for _, item, score in best_first])
+    return Ranking(version, list(_best_first(request, outputs).values()))
 
 
 def read_explanation(
@@ -66,20 +69,29 @@ def read_explanation(
             for group, events in groups.items()
         ]
 
-    best_first = _best_first(request, outputs)
-    return Explanation(
-        version, [ExplainedItem(item, score, attention(index)) for index, item, score in best_first]
-    )
+    explained = [
+        ExplainedItem(each.item, each.score, attention(index), objectives=each.objectives)
+        for index, each in _best_first(request, outputs).items()
+    ]
+    return Explanation(version, explained)
 
 
 def _best_first(
     request: RankingRequest, outputs: Mapping[str, np.ndarray]
-) -> list[tuple[int, str, float]]:
-    """Each candidate's position in the request, id and score, without any padding."""
+) -> dict[int, ScoredItem]:
+    """By position in the request, without any padding."""
     row = outputs["score"][0, : len(request.candidates)]
     scores = row.tolist()
-    order = np.argsort(-row, kind="stable").tolist()
-    return [(index, request.candidates[index].item, scores[index]) for index in order]
+    named = sorted(name for name in outputs if name.startswith(_OBJECTIVE))
+    chances = {name.removeprefix(_OBJECTIVE): outputs[name][0].tolist() for name in named}
+    return {
+        index: ScoredItem(
+            request.candidates[index].item,
+            scores[index],
+            objectives={name: values[index] for name, values in chances.items()},
+        )
+        for index in np.argsort(-row, kind="stable").tolist()
+    }
 
 
 def _groups(request: RankingRequest, numbers: list[int]) -> dict[int, list[dict[str, Any]]]:

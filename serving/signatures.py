@@ -1,7 +1,7 @@
 """What a ranker takes, read from its SignatureDefs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tensorflow.core.framework import types_pb2
@@ -10,6 +10,7 @@ from serving.errors import ServingError
 
 DEFAULT_SIGNATURE = "serving_default"
 ITEM_FEATURES_SIGNATURE = "with_item_features"
+EVENT_FEATURES_SIGNATURE = "with_event_features"
 EXPLAIN_SIGNATURE = "explain"
 
 _HISTORY = "history_"
@@ -26,7 +27,11 @@ class ModelInputs:
     context_features: tuple[str, ...]
     item_features: tuple[str, ...]
     numbers: frozenset[str]
-    """The features that are numbers. The others are categories."""
+    """The features that are numbers."""
+    vectors: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """The size of each that is a vector. The others are categories."""
+    event_features: tuple[str, ...] = ()
+    """The item features that an event can bring, for an item that is newer than the model."""
 
     @classmethod
     def from_signatures(cls, signatures: Mapping[str, Any]) -> Self:
@@ -38,14 +43,20 @@ class ModelInputs:
             )
         further = sorted(default.keys() - _FIXED)
         features = [name for name in further if not name.startswith(_HISTORY)]
-        per_user = [name for name in features if len(default[name].tensor_shape.dim) == 1]
         every = _inputs(signatures, ITEM_FEATURES_SIGNATURE) | default
+        axes = {name: [dim.size for dim in info.tensor_shape.dim] for name, info in every.items()}
+        floats = {name for name, info in every.items() if info.dtype == types_pb2.DT_FLOAT}
+        vectors = {name: axes[name][-1] for name in sorted(floats) if axes[name][-1] > 0}
+        per_user = [name for name in features if len(axes[name]) == 1 + (name in vectors)]
+        of_events = sorted(_inputs(signatures, EVENT_FEATURES_SIGNATURE).keys() - every.keys())
         return cls(
             event_fields=tuple(n.removeprefix(_HISTORY) for n in further if n not in features),
             user_features=tuple(per_user),
             context_features=tuple(name for name in features if name not in per_user),
             item_features=tuple(sorted(every.keys() - default.keys())),
-            numbers=frozenset(n for n, info in every.items() if info.dtype == types_pb2.DT_FLOAT),
+            numbers=frozenset(floats - vectors.keys()),
+            vectors=vectors,
+            event_features=tuple(name.removeprefix(_HISTORY) for name in of_events),
         )
 
 

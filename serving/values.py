@@ -4,6 +4,8 @@ import math
 from datetime import UTC, datetime, timedelta
 from numbers import Integral, Real
 
+import numpy as np
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_FLOAT32 = 3.4028234e38
 _TIME_RULE = "a time is Unix milliseconds, or ISO 8601 with a zone such as 2026-01-01T09:30:00Z"
@@ -42,6 +44,20 @@ def read_number(value: object) -> float:
     if abs(number) > _MAX_FLOAT32:
         raise ValueError("this feature is a number such as 12.5 that fits a float32, or null")
     return number
+
+
+def read_vector(value: object, size: int) -> np.ndarray:
+    """A vector feature. Missing is NaN."""
+    if value is None:
+        return np.full(size, math.nan, np.float32)
+    rule = f"this feature is a list of {size} numbers, or null"
+    try:
+        vector = np.asarray(value, np.float32)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(rule) from None
+    if vector.shape != (size,):
+        raise ValueError(rule)
+    return vector
 
 
 def read_time(value: object) -> int:

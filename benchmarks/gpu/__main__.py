@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.peers import run_fuxictr
 from benchmarks.peers.timing import rows_per_second
 from pipeline.config import Config
-from pipeline.fields import MAIN_LABEL
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.trainer.models.ranker import Ranker
 
 _LARGEST_DIFFERENCE = 1e-3

@@ -12,7 +12,7 @@ from benchmarks.peers.arrays import write_arrays
 from benchmarks.peers.timing import BATCH, READY_BATCHES
 from pipeline.config import Config, load_config
 from pipeline.config.model import BUILT_IN_KINDS
-from pipeline.fields import MAIN_LABEL
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.trainer.dense_weights import saved_weights
 from pipeline.trainer.devices import Pace
 from pipeline.trainer.fit import new_learner

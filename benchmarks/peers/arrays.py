@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.fields import MAIN_LABEL
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.trainer.models.batch import Batch
 from pipeline.trainer.models.ranker import Ranker
 from pipeline.trainer.stream.drawing import Drawer

@@ -34,6 +34,7 @@ def check(config_file: ConfigFile, as_json: AsJson = False) -> None:
     else:
         _print_summary(summary)
         _print_outcomes(summary)
+        _print_objectives(summary)
         _print_habits(summary, config.data)
     for note in summary.notes:
         progress_console.print(note, style="yellow")
@@ -62,15 +63,25 @@ def _print_summary(summary: "Summary") -> None:
 
 
 def _print_outcomes(summary: "Summary") -> None:
-    if outcomes := summary.sources.get("outcomes"):
-        key = "its id" if summary.outcomes_by_id else "user, item and time"
-        found = f"{outcomes.rows_used:,} of {outcomes.rows_read:,} outcomes"
+    for source, join in summary.joins.items():
+        outcomes, key = summary.sources[source], "its id" if join.by_id else "user, item and time"
+        found = f"{outcomes.rows_used:,} of {outcomes.rows_read:,} {source}"
         result_console.print(f"\n{found} are the first of an impression, found by {key}.")
-    seen = 0
-    for seconds, count in summary.outcome_delays.items():
-        seen += count
-        if (share := seen / sum(summary.outcome_delays.values())) >= 0.1:
-            result_console.print(f"{share:6.1%} came within {seconds:,} s")
+        seen = 0
+        for seconds, count in join.delays.items():
+            seen += count
+            if (share := seen / sum(join.delays.values())) >= 0.1:
+                result_console.print(f"{share:6.1%} came within {seconds:,} s")
+
+
+def _print_objectives(summary: "Summary") -> None:
+    table = Table("Objective", "Split", "Impressions", "Rate", "From (UTC)", "To", box=None)
+    for name, periods in summary.objectives.items():
+        for split, period in periods.items():
+            times = map(readable_time, (period.first_time, period.last_time))
+            table.add_row(name, split, f"{period.impressions:,}", f"{period.rate:.2%}", *times)
+    if table.rows:
+        result_console.print("", table, sep="\n")
 
 
 def _print_habits(summary: "Summary", data: Data) -> None:

@@ -86,9 +86,20 @@ def print_comparison(comparison: "Comparison") -> None:
             "" if row.ranking_ms is None else f"{row.ranking_ms:.1f} ms",
         )
     result_console.print(table)
+    _print_objectives(comparison)
     verdict = "may be noise" if comparison.lead_is_noise else "is more than noise"
     result_console.print(
         "\nIntervals are 95%, paired over users. Rank: 200 candidates with 50 events, in process.\n"
         f"{comparison.best} leads {comparison.runner_up} by {comparison.merit_lead} in same-moment "
         f"GAUC minus log loss, which {verdict}."
     )
+
+
+def _print_objectives(comparison: "Comparison") -> None:
+    table = Table("Model", "Objective", "AUC", "Same moment", "Log loss", "Calibration", box=None)
+    for row in comparison.models:
+        for name, own in row.objectives.items():
+            figures = map(figure, (own.auc, own.same_moment_gauc, own.logloss))
+            table.add_row(row.model, name, *figures, figure(own.calibration, 2))
+    if table.rows:
+        result_console.print("", table, sep="\n")

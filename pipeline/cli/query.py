@@ -79,18 +79,25 @@ def query(
         except ServingError as error:
             raise DinflowError(_printable(str(error))) from None
     if as_json:
-        print_json(dataclasses.asdict(result))
+        print_json(dataclasses.asdict(result, dict_factory=_without_empty_objectives))
     else:
         print_ranking(result)
+
+
+def _without_empty_objectives(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value or name != "objectives"}
 
 
 def print_ranking(ranking: "Ranking | Explanation") -> None:
     """The candidates, best first, and for an explanation the largest weights of each."""
     from serving.ranking import ExplainedItem
 
-    table = _table(Column("rank", justify="right"), Column("item", overflow="fold"), "score")
+    objectives = (Column(Text(_printable(name))) for name in ranking.ranking[0].objectives)
+    first = Column("rank", justify="right"), Column("item", overflow="fold")
+    table = _table(*first, "score", *objectives)
     for rank, entry in enumerate(ranking.ranking, 1):
-        table.add_row(str(rank), Text(_printable(entry.item)), f"{entry.score:.4f}")
+        scores = (f"{score:.4f}" for score in (entry.score, *entry.objectives.values()))
+        table.add_row(str(rank), Text(_printable(entry.item)), *scores)
     result_console.print(Text(f"Ranked by version {ranking.version}"), table)
     for entry in ranking.ranking:
         if isinstance(entry, ExplainedItem):

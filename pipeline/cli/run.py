@@ -70,6 +70,11 @@ def print_outcome(outcome: "Outcome") -> None:
             f"AUC {figure(test.auc)}, "
             f"log loss {figure(test.logloss)}, calibration {figure(test.calibration, 2)}"
         )
+    for name, own in list(outcome.objectives.items())[1:]:
+        result_console.print(
+            f"  {name}: same-moment {figure(own.same_moment_gauc)}, AUC {figure(own.auc)}, "
+            f"log loss {figure(own.logloss)}, calibration {figure(own.calibration, 2)}"
+        )
     if outcome.ranks_only:
         result_console.print(RANKS_ONLY)
     for name, path in (("Model", outcome.model_dir), ("Report", outcome.report)):

@@ -26,7 +26,7 @@ def score(
         int | None, typer.Option(help="Any kept version. By default, the live one.")
     ] = None,
 ) -> None:
-    """Write user,item,time,label,score for a split."""
+    """Write user,item,time,label,score for a split, and each objective if there are several."""
     config = load_config(config_file)
     with logged(config, "score"):
         from pipeline.runners.scoring import check_destination, score_version, write_scores

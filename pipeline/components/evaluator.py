@@ -24,7 +24,7 @@ from pipeline.evaluation.results import CANDIDATE, LIVE, Evaluation
 from pipeline.evaluation.verdict import verdict
 from pipeline.ingestion.summary import Summary
 from pipeline.manifest import Manifest
-from pipeline.records import VALIDATION
+from pipeline.records import TRAIN, VALIDATION
 from pipeline.registry.incumbent import examine
 from pipeline.registry.model_copies import seen_by_workers
 from pipeline.registry.versions import Version
@@ -45,17 +45,18 @@ def Evaluator(
 ) -> None:
     """`live_dir` is empty when no model is live."""
     config, model_dir = Config.model_validate_json(settings), serving_model_dir(model.uri)
-    models = {CANDIDATE: (model_dir, Manifest.read(model_dir).config)}
-    live, trained_until = None, None
+    models, data = {CANDIDATE: (model_dir, Manifest.read(model_dir))}, Summary.read(summary.uri)
+    live = None
     with ExitStack() as copies:
         if live_dir:
             version = Version.now_at(live_dir)
-            live = examine(version, config, Summary.read(summary.uri))
+            live = examine(version, config, data)
             if not live.obstacle and (manifest := version.manifest):
                 folder = copies.enter_context(seen_by_workers(str(version.folder), evaluation.uri))
-                models[LIVE], trained_until = (folder, manifest.config), manifest.trained_until
+                models[LIVE] = folder, manifest
         baseline = _calibrated_baseline(examples.uri) if config.data.columns.baseline else None
-        contest = Contest(config, examples.uri, models, trained_until, baseline)
+        rates = {name: periods[TRAIN].rate for name, periods in data.objectives.items()}
+        contest = Contest(config, examples.uri, models, rates, baseline)
         slices, curves = analyse(beam_pipeline, ScoreByUser(contest), contest.names, evaluation.uri)
     judged = verdict(slices, live, config.gate)
     Evaluation(

@@ -22,7 +22,7 @@ from pipeline.ingestion.blocks.building import Output
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.flow import ingest
 from pipeline.ingestion.probe import make_plan
-from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS
+from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS, own_splits
 from pipeline.transform.schema import feature_spec
 
 
@@ -53,7 +53,7 @@ def ClickLogExampleGen(
     config, settled = Config.model_validate_json(settings), Reading.model_validate_json(reading)
     output = Output(
         summary.uri,
-        _split_dirs(examples, [*BLOCK_SPLITS, CATALOG]),
+        _split_dirs(examples, [*BLOCK_SPLITS, *own_splits(config), CATALOG]),
         tuple(settled.other_cuts),
         sample_dirs=_split_dirs(sample, [*BLOCK_SPLITS, DAYS]),
     )

@@ -35,6 +35,7 @@ def Report(
         seconds=lineage.seconds(steps),
         test=evaluated.overall.candidate,
         baselines=evaluated.overall.baselines,
+        objectives=evaluated.objectives(config),
         ranks_only=config.data.negatives > 0,
     )
 

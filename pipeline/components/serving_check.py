@@ -35,10 +35,15 @@ def check_servable(model_dir: Path) -> None:
     try:
         with LoadedModel(model_dir) as model:
             unservable = sorted(op for op in model.op_types() if op.startswith(_UNSERVABLE))
-            scores = [reply["score"] for reply in model.warm_up()]
+            scores = [score for reply in model.warm_up() for score in _probabilities(reply)]
         if unservable:
             raise ValueError(f"it needs the ops {', '.join(unservable)}")
         if not scores or not all(np.all((score >= 0) & (score <= 1)) for score in scores):
             raise ValueError("its warm-up requests do not give probabilities")
     except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
         raise DinflowError(f"{model_dir} cannot be served, so it was not pushed: {error}") from None
+
+
+def _probabilities(reply: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """With several objectives, `score` is none."""
+    return [values for name, values in reply.items() if "/" in name] or [reply["score"]]

@@ -48,7 +48,7 @@ class Columns(Section):
     weight: str | None = None
     """How many impressions a row stands for, in training, log loss and calibration."""
     position: str | None = None
-    """Where the item stood. It is no input: `baseline` is compared at equal positions."""
+    """Where the item stood, as a whole number. Training learns its effect; no caller sends it."""
     baseline: str | None = None
     """The score of your present model, on any scale. It is no input: each run compares with it."""
 

@@ -18,16 +18,16 @@ class Feature(Section):
 
     of: Literal["item", "user", "context"]
     """What it describes. An item value that changes over time is context."""
-    type: Literal["category", "number"] = "category"
-    """Categories are embedded; numbers are scaled."""
+    type: Literal["category", "number", "vector"] = "category"
+    """Categories are embedded, numbers scaled, and vectors projected to the embedding size."""
     separator: str | None = Field(None, min_length=1)
-    """Makes a category multi-valued."""
+    """Makes a category multi-valued. A vector needs one only if it is unusual."""
     column: str | None = None
     """The column's name, where it differs from the feature's."""
     embedding: int | None = Field(None, ge=1, le=1024)
     """The embedding size, where it differs from `model.embedding`."""
     in_history: bool = True
-    """Whether a categorical item feature also describes the events of a history."""
+    """Whether an item's category or vector also describes the events of a history."""
     known_in_advance: bool = False
     """Vouches that a column which looks like a leak is known before the item is chosen."""
 
@@ -40,6 +40,18 @@ class Feature(Section):
     @property
     def is_number(self) -> bool:
         return self.type == "number"
+
+    @property
+    def is_category(self) -> bool:
+        return self.type == "category"
+
+    @property
+    def is_vector(self) -> bool:
+        return self.type == "vector"
+
+    @property
+    def list_separator(self) -> str | None:
+        return self.separator if self.is_category else None
 
     @property
     def describes_events(self) -> bool:

@@ -55,6 +55,8 @@ class Model(Section):
     """The frequency filter: an id or a category that fewer users have met is unknown."""
     mlp: Widths = (200, 80)
     """The widths of the final MLP."""
+    experts: int = Field(4, ge=1, le=32)
+    """With several objectives: the shared experts, each half as wide as the MLP's first layer."""
     activation: Literal["relu", "prelu", "dice"] = "dice"
     """The activation of the final MLP and of the attention MLP."""
     dropout: float = Field(0.0, ge=0, lt=1)

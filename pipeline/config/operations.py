@@ -1,5 +1,7 @@
 """Sections about running the pipeline: the gates, retention and Beam."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from pipeline.config.values import Section
@@ -14,6 +16,8 @@ class Gate(Section):
     """The share by which log loss may rise. By default twice `tolerance`, so 1%."""
     calibration_tolerance: float = Field(0.1, ge=0)
     """The share by which calibration may be further from 1 than the live model's."""
+    tolerances: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    """By name, another `tolerance` for an objective besides the main one."""
     beat_baseline: bool = False
     """Refuses a model that is clearly worse than the score in `data.columns.baseline`."""
     slices: list[str] = []

@@ -8,8 +8,9 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, model_
 from pipeline.config.cluster import Cluster, Storage
 from pipeline.config.data import Data, Source
 from pipeline.config.features import MAX_FEATURES, Feature, check_feature_name
+from pipeline.config.labels import Label, labels_of
 from pipeline.config.model import Model, Training, Tuning
-from pipeline.config.objectives import Objective
+from pipeline.config.objectives import MAX_OBJECTIVES, Objective, ObjectiveName
 from pipeline.config.operations import Beam, Gate, Retention
 from pipeline.config.values import Section
 
@@ -17,7 +18,7 @@ FeatureName = Annotated[str, AfterValidator(check_feature_name)]
 # Tuning happens after Transform, which these have already shaped.
 _NOT_TUNABLE = {"model.min_count", "model.paper", "training.warm_start", "training.device"}
 _NOT_TUNABLE |= {"training.learn_validation"}  # which validation cannot judge
-_NEVER_INPUTS = ("label", "history", "request", "impression", "weight", "position", "baseline")
+_NEVER_INPUTS = ("history", "request", "impression", "weight", "position", "baseline")
 
 
 class Config(Section):
@@ -30,7 +31,7 @@ class Config(Section):
     seed: int = Field(1, ge=0, lt=2**31)
     """Seeds sampling, shuffling and the initial weights."""
     data: Data
-    objectives: dict[str, Objective] = Field({}, max_length=1)
+    objectives: dict[ObjectiveName, Objective] = Field({}, max_length=MAX_OBJECTIVES)
     features: dict[FeatureName, Feature] = Field({}, max_length=MAX_FEATURES)
     """The columns that the model uses, besides the ids."""
     model: Model = Model()
@@ -66,28 +67,37 @@ class Config(Section):
         return Path(self.workdir, "pipelines", self.name)
 
     @property
-    def objective(self) -> Objective | None:
-        return next(iter(self.objectives.values()), None)
+    def labels(self) -> list[Label]:
+        return labels_of(self.objectives)
+
+    def output_of(self, objective: str) -> str:
+        """The served output that holds its probability."""
+        return f"score/{objective}" if len(self.objectives) > 1 else "score"
+
+    @property
+    def predicts_one_logit(self) -> bool:
+        """So that a shift of that logit can undo `training.keep_negatives`."""
+        return len(self.labels) == 1 and not self.data.columns.position
 
     @property
     def roles(self) -> dict[str, str]:
         """The column of each role that has one."""
         roles = dict(self.data.columns)
-        roles["label"] = self.objective.column if self.objective else roles["label"]
+        for label, objective in zip(self.labels, self.objectives.values(), strict=False):
+            roles[label.key] = objective.column
         return {role: column for role, column in roles.items() if column}
 
     @property
     def sources(self) -> dict[str, Source]:
         """Each log and table, by name."""
         sources = {n: getattr(self.data, n) for n in ("impressions", "behaviors", "items", "users")}
-        sources["outcomes"] = self.objective and self.objective.events
+        sources |= {x.source: self.objectives[x.name].events for x in self.labels if x.source}
         return {name: source for name, source in sources.items() if source}
 
     def key_of(self, source: str) -> str:
         """Where the config names a source."""
-        if source == "outcomes":
-            return f"objectives.{next(iter(self.objectives))}.events"
-        return f"data.{source}"
+        of_outcomes = {label.source: f"objectives.{label.name}.events" for label in self.labels}
+        return of_outcomes.get(source, f"data.{source}")
 
     @property
     def source_paths(self) -> dict[str, str]:
@@ -99,9 +109,11 @@ class Config(Section):
 
     @property
     def history_features(self) -> list[str]:
-        """The embedded item fields that describe an event."""
+        """The item fields that describe an event."""
         described = [name for name, feature in self.features.items() if feature.describes_events]
-        return ["item", *described] if self.data.events_have_item else described
+        if self.data.events_have_item:
+            return ["item", *described]
+        return [name for name in described if name not in self.vectors]
 
     @property
     def event_fields(self) -> list[str]:
@@ -130,8 +142,12 @@ class Config(Section):
     @property
     def categories(self) -> list[str]:
         """The embedded fields, besides the two ids."""
-        names = [name for name, feature in self.features.items() if not feature.is_number]
+        names = [name for name, feature in self.features.items() if feature.is_category]
         return [*names, "kind"] if self.data.event_kinds else names
+
+    @property
+    def vectors(self) -> list[str]:
+        return [name for name, feature in self.features.items() if feature.is_vector]
 
     def embedding_size(self, name: str) -> int:
         feature = self.features.get(name)
@@ -157,8 +173,6 @@ class Config(Section):
         data = self.data
         if self.objectives and data.columns.label:
             raise ValueError("objectives takes the place of data.columns.label; remove one")
-        if any("." in name for name in self.objectives):
-            raise ValueError("objectives: a name cannot hold a dot")
         if not (self.objectives or data.columns.label or data.negatives):
             raise ValueError(
                 "data: name the click column in columns.label or a table of clicks in objectives. "
@@ -169,10 +183,27 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _objectives_fit(self) -> Self:
+        names = list(self.objectives)
+        for place, (name, objective) in enumerate(self.objectives.items()):
+            if objective.after is not None and objective.after not in names[:place]:
+                raise ValueError(
+                    f"objectives.{name}.after: {objective.after!r} is not an objective above it"
+                )
+            if len(names) == 1 and objective.weight != 1:
+                raise ValueError(f"objectives.{name}.weight has no use with one objective")
+        for name in self.gate.tolerances.keys() - set(names[1:]):
+            raise ValueError(f"gate.tolerances: {name!r} is not one of the further objectives")
+        return self
+
+    @model_validator(mode="after")
     def _features_fit(self) -> Self:
+        roles, never = self.roles, [*(label.key for label in self.labels), *_NEVER_INPUTS]
+        for name in set(self.vectors) & set(self.gate.slices):
+            raise ValueError(f"gate.slices: {name} is a vector, which has no values to slice by")
         for name, feature in self.features.items():
-            for role in _NEVER_INPUTS:
-                column = self.roles.get(role, "")
+            for role in never:
+                column = roles.get(role, "")
                 if (feature.column or name).casefold() == column.casefold():
                     raise ValueError(f"features.{name} is the {role}, which would leak; remove it")
         if not self.history_features:

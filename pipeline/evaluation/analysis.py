@@ -13,6 +13,8 @@ from pipeline.evaluation.results import (
     CANDIDATE,
     ITEM_RATE,
     LIVE,
+    MEAN_RATE,
+    OBJECTIVE,
     OVERALL,
     PAIRED,
     Baseline,
@@ -66,8 +68,8 @@ def _slice(key: tuple[str, str], values: dict[str, dict[str, Any]]) -> Slice:
         changes=_changes(live) if live else {},
         baselines={
             name: Baseline(**values[name], changes=_changes(values[name]))
-            for name in (ITEM_RATE, BASELINE)
-            if name in values and key == OVERALL
+            for name in (ITEM_RATE, MEAN_RATE, BASELINE)
+            if values.get(name) and (key == OVERALL or key[0] == OBJECTIVE)
         },
     )
 

@@ -1,7 +1,7 @@
 """Reads stored blocks and catalogue pages back into tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -29,6 +29,9 @@ class Blocks:
     @property
     def by_request(self) -> bool:
         return bool(self.impressions["by_request"][0])
+
+    def labelled_by(self, key: str) -> "Blocks":
+        return replace(self, impressions=self.impressions.with_columns(label=key))
 
     def events_before(self, block: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The row just past each block's events that are strictly earlier."""

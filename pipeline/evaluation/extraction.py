@@ -10,48 +10,67 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.slicer import slicer_lib
 
 from pipeline.config import Config
+from pipeline.config.labels import Label
 from pipeline.evaluation import slicing
 from pipeline.evaluation.baselines import BaselineCalibration, item_click_rates
 from pipeline.evaluation.blocks import Blocks, read_blocks, read_catalog, split_files
 from pipeline.evaluation.new_items import level_answers
 from pipeline.evaluation.ranking_metrics import SUMS_KEY, Sums
-from pipeline.evaluation.requests import Caller
+from pipeline.evaluation.requests import Caller, Questions
 from pipeline.evaluation.results import (
     BASELINE,
     CANDIDATE,
     ITEM_RATE,
     LIVE,
+    MEAN_RATE,
+    OBJECTIVE,
     OVERALL,
     UNSEEN,
+    UNSEEN_OBJECTIVE,
 )
-from pipeline.evaluation.scoring import questions_of, scored
+from pipeline.evaluation.scoring import questions_of, scored, with_chances
 from pipeline.frames import pack, unpack
+from pipeline.manifest import Manifest
 from pipeline.records import TEST
 from serving.saved_model import LoadedModel
 
+Results = dict[str, pl.DataFrame]  # by model
 _LEVELLED = "levelled"  # the candidate, on the live model's terms
 
 
 @dataclass(frozen=True)
 class Contest:
-    """The test split, and the models that score it."""
+    """The test splits, and the models that score them."""
 
     config: Config
     examples_dir: str
-    models: dict[str, tuple[str, Config]]  # the candidate's and the live one's folder and config
-    live_trained_until: int | None = None
+    models: dict[str, tuple[str, Manifest]]  # the candidate's and the live one's folder and record
+    mean_rates: dict[str, float]  # of each further objective, in training
     baseline: BaselineCalibration | None = None
 
     @property
     def names(self) -> list[str]:
-        return [*self.models, ITEM_RATE, *([BASELINE] if self.baseline else [])]
+        optional = {MEAN_RATE: self.mean_rates, BASELINE: self.baseline}
+        return [*self.models, ITEM_RATE, *(name for name, has in optional.items() if has)]
+
+    def live_until(self, label: Label) -> int:
+        """The last moment of what the live model has learned of this objective."""
+        _, live = self.models[LIVE]
+        return live.lagging_until.get(label.name, live.trained_until)
+
+
+Table = tuple[str, bytes]  # an objective's name, and some of its scored impressions
 
 
 @beam.ptransform_fn
 def ScoreByUser(root: beam.Pipeline, contest: Contest) -> beam.PCollection:
     """Ingestion wrote each user's blocks into one file, so nothing needs regrouping."""
-    files = root | beam.Create(split_files(contest.examples_dir, TEST))
-    tables = files | beam.ParDo(_Score(contest))
+    files = [
+        (label.name, file)
+        for label in contest.config.labels
+        for file in split_files(contest.examples_dir, label.split(TEST))
+    ]
+    tables = root | beam.Create(files) | beam.ParDo(_Score(contest))
     groups = {}
     if contest.config.gate.slices:
         groups = beam.pvalue.AsDict(
@@ -70,8 +89,8 @@ class _Score(beam.DoFn):
     def setup(self) -> None:
         contest = self.contest
         self.callers = {
-            name: Caller(LoadedModel(folder), config, contest.config)
-            for name, (folder, config) in contest.models.items()
+            name: Caller(LoadedModel(folder), manifest.config, contest.config, manifest.slots)
+            for name, (folder, manifest) in contest.models.items()
         }
         catalog = read_catalog(contest.examples_dir)
         self.catalog = catalog.with_columns(item_click_rates(catalog))
@@ -80,35 +99,64 @@ class _Score(beam.DoFn):
         for caller in self.callers.values():
             caller.model.close()
 
-    def process(self, file: str) -> Iterator[bytes]:
-        for blocks in read_blocks(file):
-            yield pack(self._table(blocks))
+    def process(self, named_file: tuple[str, str]) -> Iterator[Table]:
+        label = _label(self.contest.config, named_file[0])
+        for blocks in read_blocks(named_file[1]):
+            yield label.name, pack(self._table(blocks.labelled_by(label.key), label))
 
-    def _table(self, blocks: Blocks) -> pl.DataFrame:
+    def _table(self, blocks: Blocks, label: Label) -> pl.DataFrame:
         """The impressions, with a column for each model that holds what `scored` gives."""
-        table = blocks.impressions.join(self.catalog, on="item", maintain_order="left")
-        questions, candidate = questions_of(blocks), self.callers[CANDIDATE]
-        answers = {
-            CANDIDATE: candidate.ask(blocks, questions),
-            ITEM_RATE: table["item_rate"].to_numpy()[questions.candidate],
-        }
-        if live := self.callers.get(LIVE):
-            answers[LIVE], answers[_LEVELLED] = level_answers(
-                live, candidate, blocks, questions, self.catalog, answers[CANDIDATE]
-            )
-        results = {name: scored(blocks, questions, each) for name, each in answers.items()}
-        if calibration := self.contest.baseline:  # it cannot be asked about another moment
-            score = calibration.probability(table["baseline"].to_numpy())
-            results[BASELINE] = pl.DataFrame({"score": score})
-        start, end = candidate.known_events(blocks)
+        vectors = [f"catalog/{name}" for name in self.contest.config.vectors]
+        catalog = self.catalog.drop(vectors, strict=False)
+        table = blocks.impressions.join(catalog, on="item", maintain_order="left")
+        questions = questions_of(blocks)
+        results = self._of_models(blocks, questions, label)
+        results |= self._of_baselines(table, blocks, questions, label)
+        start, end = self.callers[CANDIDATE].known_events(blocks)
         return table.with_columns(
             *(result.to_struct(name) for name, result in results.items()),
             history_length=np.minimum(end - start, self.contest.config.data.max_events),
         )
 
+    def _of_models(self, blocks: Blocks, questions: Questions, label: Label) -> Results:
+        candidate = self.callers[CANDIDATE].about(label)
+        assert candidate
+        answers = {CANDIDATE: (candidate, candidate.ask(blocks, questions))}
+        if LIVE in self.callers and (live := self.callers[LIVE].about(label)):
+            theirs, ours = level_answers(
+                live, candidate, blocks, questions, self.catalog, answers[CANDIDATE][1]
+            )
+            answers |= {LIVE: (live, theirs), _LEVELLED: (candidate, ours)}
+        return {
+            name: with_chances(scored(blocks, questions, given), blocks, caller)
+            for name, (caller, given) in answers.items()
+        }
 
-def _value_counts(packed: bytes, config: Config) -> Iterator[tuple[str, bytes]]:
-    table = unpack(packed)
+    def _of_baselines(
+        self, table: pl.DataFrame, blocks: Blocks, questions: Questions, label: Label
+    ) -> Results:
+        """A rate gets the candidate's slot effects, since the position is no skill of a model."""
+        name, rates = ITEM_RATE, table["item_rate"].to_numpy()
+        if not label.is_main:
+            name, rates = MEAN_RATE, np.full(len(table), self.contest.mean_rates[label.name])
+        results = {name: scored(blocks, questions, rates[questions.candidate])}
+        if slots := self.callers[CANDIDATE].slots:
+            factors = slots.over_the_mean(label.name, table["position"].to_numpy())
+            results[name] = results[name].with_columns(chance=np.minimum(rates * factors, 1))
+        if label.is_main and (calibration := self.contest.baseline):
+            score = calibration.probability(table["baseline"].to_numpy())
+            results[BASELINE] = pl.DataFrame({"score": score})  # it has no other moment
+        return results
+
+
+def _label(config: Config, name: str) -> Label:
+    return next(label for label in config.labels if label.name == name)
+
+
+def _value_counts(named: Table, config: Config) -> Iterator[tuple[str, bytes]]:
+    if not _label(config, named[0]).is_main:
+        return
+    table = unpack(named[1])
     for name in config.gate.slices:
         yield name, pack(slicing.column_values(table, config, name)["value"].value_counts())
 
@@ -119,12 +167,16 @@ def _grouped_values(grouped: tuple[str, Iterable[bytes]], config: Config) -> tup
     return name, slicing.group_values(config, name, counts)
 
 
-def _extracts(packed: bytes, contest: Contest, groups: slicing.Groups) -> Iterator[tfma.Extracts]:
-    table = unpack(packed).with_columns(pl.col("user").rle_id())
-    parts = [(OVERALL, table), *slicing.slices(table, contest.config, groups)]
-    if contest.live_trained_until is not None:
-        unseen = table.filter(pl.col("time") > contest.live_trained_until)
-        parts.append((UNSEEN, unseen.with_columns(pl.col(_LEVELLED).alias(CANDIDATE))))
+def _extracts(named: Table, contest: Contest, groups: slicing.Groups) -> Iterator[tfma.Extracts]:
+    label = _label(contest.config, named[0])
+    table = unpack(named[1]).with_columns(pl.col("user").rle_id())
+    parts, unseen_key = [((OBJECTIVE, label.name), table)], (UNSEEN_OBJECTIVE, label.name)
+    if label.is_main:
+        parts = [(OVERALL, table), *slicing.slices(table, contest.config, groups)]
+        unseen_key = UNSEEN
+    if LIVE in table:
+        unseen = table.filter(pl.col("time") > contest.live_until(label))
+        parts.append((unseen_key, unseen.with_columns(pl.col(_LEVELLED).alias(CANDIDATE))))
     for key, rows in parts:
         if len(rows):
             shared = rows.select(pl.col("^(user|request|label|position|weight)$"))
@@ -133,6 +185,7 @@ def _extracts(packed: bytes, contest: Contest, groups: slicing.Groups) -> Iterat
                     shared.with_columns(rows[name].struct.unnest()), rows["by_request"][0]
                 )
                 for name in contest.names
+                if name in rows and rows.schema[name] == pl.Struct
             }
             keys = slicer_lib.slice_keys_to_numpy_array([() if key == OVERALL else (key,)])
             yield {tfma.SLICE_KEY_TYPES_KEY: keys, SUMS_KEY: sums}

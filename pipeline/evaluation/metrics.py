@@ -70,6 +70,10 @@ def weights_of(impressions: pl.DataFrame) -> np.ndarray:
     return np.ones(len(impressions))
 
 
+def chances_of(scored: pl.DataFrame) -> np.ndarray:
+    return scored["chance" if "chance" in scored else "score"].to_numpy()
+
+
 class UserSums:
     """One model's sums, with a row for each user. A group of users' tables can be stacked."""
 
@@ -80,17 +84,19 @@ class UserSums:
     def of(cls, scored: pl.DataFrame, by_request: bool) -> "UserSums":
         """Takes `user`, `request`, `label` and `score`, and what `looked_ahead` gives, if any.
 
-        With a `position`, it also compares the impressions that share one.
+        With a `position`, it also compares the impressions that share one. Log loss and
+        calibration are of the `chance` at that position, if it is given.
         """
         user, label, score = _numbered(scored, "user"), scored["label"], scored["score"]
         rows = _Rows(user, label.to_numpy().astype(np.float64), score.to_numpy().astype(np.float64))
-        chance = np.clip(rows.score, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+        promised = chances_of(scored).astype(np.float64)
+        chance = np.clip(promised, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
         weights = weights_of(scored)
         sums = {
             "impressions": np.bincount(user),
             "weight": np.bincount(user, weights),
             "clicks": np.bincount(user, weights * rows.label),
-            "score": np.bincount(user, weights * rows.score),
+            "score": np.bincount(user, weights * promised),
             "loss": np.bincount(user, weights * -np.log(np.where(rows.label, chance, 1 - chance))),
         }
         sums["right"], sums["pairs"] = _ordered_pairs(rows, user)

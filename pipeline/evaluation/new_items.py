@@ -1,8 +1,8 @@
 """Keeps items that are newer than the live model from tilting the comparison.
 
 The candidate's catalogue has the whole test period's items, which it will not have of tomorrow.
-So the live model is told their features, as a caller can. No caller can describe an event, so
-there both go without them.
+So the live model is told their features, as a caller can. In histories both go without them,
+since a model from 0.2.1 cannot be told them there.
 """
 
 from dataclasses import replace
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.evaluation.blocks import Blocks
-from pipeline.evaluation.requests import Arrays, Caller, Questions, as_input
+from pipeline.evaluation.requests import Arrays, Caller, Questions
 from pipeline.ingestion.catalog import missing_value
 
 _ROUNDING = 1e-6
@@ -65,5 +65,5 @@ def _features(live: Caller, items: pl.Series, catalog: pl.DataFrame) -> Arrays:
         value = missing_value(feature)
         if name in ours and ours[name].type == feature.type:
             value = pl.col(f"catalog/{name}").fill_null(value)
-        features[name] = as_input(rows.with_columns(value=value)["value"])
+        features[name] = live.as_input(name, rows.with_columns(value=value)["value"])
     return features

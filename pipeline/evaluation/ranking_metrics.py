@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import tensorflow_model_analysis as tfma
 
-from pipeline.evaluation.metrics import ScoreCounts, UserSums
+from pipeline.evaluation.metrics import ScoreCounts, UserSums, chances_of
 from pipeline.evaluation.results import CANDIDATE, HISTOGRAM_BINS, PAIRED
 
 SUMS_KEY = "sums"
@@ -25,15 +25,20 @@ class Sums:
     """One model's statistics for some groups of users."""
 
     scores: list[ScoreCounts] = field(default_factory=list)
+    chances: list[ScoreCounts] = field(default_factory=list)  # at the logged positions, if any
     users: list[pl.DataFrame] = field(default_factory=list)
 
     @classmethod
     def of(cls, scored: pl.DataFrame, by_request: bool) -> "Sums":
-        pooled = ScoreCounts.of(scored["label"].to_numpy(), scored["score"].to_numpy())
-        return cls([pooled], [UserSums.of(scored, by_request).table])
+        label = scored["label"].to_numpy()
+        pooled = ScoreCounts.of(label, scored["score"].to_numpy())
+        chances = [ScoreCounts.of(label, chances_of(scored))] if "chance" in scored else []
+        return cls([pooled], chances, [UserSums.of(scored, by_request).table])
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(self.scores + other.scores, self.users + other.users)
+        return Sums(
+            self.scores + other.scores, self.chances + other.chances, self.users + other.users
+        )
 
 
 def figures(users: UserSums, pooled: ScoreCounts) -> dict[str, Any]:
@@ -93,16 +98,17 @@ class _Add(beam.CombineFn):
 
     def merge_accumulators(self, parts: Iterable[dict[str, Sums]]) -> dict[str, Sums]:
         parts = list(parts)
-        return {name: sum((part[name] for part in parts), Sums()) for name in self.models}
+        return {n: sum((part[n] for part in parts if n in part), Sums()) for n in self.models}
 
     def extract_output(self, total: dict[str, Sums]) -> dict[tfma.metrics.MetricKey, Any]:
+        total = {model: sums for model, sums in total.items() if sums.users}
         users = {model: UserSums(pl.concat(sums.users)) for model, sums in total.items()}
         results: dict[tfma.metrics.MetricKey, Any] = {}
         for model, sums in total.items():
             pooled = ScoreCounts.merged(sums.scores)
             values = figures(users[model], pooled)
             if model == CANDIDATE:
-                values |= _curves(users[model], pooled)
+                values |= _curves(users[model], ScoreCounts.merged(sums.chances or [pooled]))
             else:
                 values |= _changes(users[CANDIDATE], users[model])
             results |= {tfma.metrics.MetricKey(name, model): v for name, v in values.items()}

@@ -8,10 +8,14 @@ import numpy as np
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.config.labels import Label
 from pipeline.evaluation.blocks import Blocks
 from pipeline.fields import request_fields
 from pipeline.records import CLICK, reads_clicks_alone
+from pipeline.slots import SlotEffects
+from pipeline.vectors import unpack_vectors
 from serving.saved_model import LoadedModel
+from serving.signatures import ModelInputs
 
 Arrays = dict[str, np.ndarray]
 _MOST_CANDIDATES = 32  # in one row of a request
@@ -33,22 +37,41 @@ class Caller:
     model: LoadedModel
     config: Config  # the model's own
     data_config: Config
+    slots: SlotEffects | None = None
+    objective: str | None = None  # the one that it asks about. By default, the model's main one
+
+    def about(self, label: Label) -> "Caller | None":
+        """For an objective of the data, by its name. A main one can also be met by the model's."""
+        if label.name in (own.name for own in self.config.labels):
+            return replace(self, objective=label.name)
+        return replace(self, objective=None) if label.is_main else None
+
+    @property
+    def asks_about(self) -> str:
+        return self.objective or self.config.labels[0].name
 
     def ask(
         self, blocks: Blocks, questions: Questions, item_features: Arrays | None = None
     ) -> np.ndarray:
+        output = self.config.output_of(self.asks_about)
+        return self.outputs(blocks, questions, item_features)[output]
+
+    def outputs(
+        self, blocks: Blocks, questions: Questions, item_features: Arrays | None = None
+    ) -> Arrays:
         """`item_features` describe each impression's item, should the model's catalogue lack it."""
         blocks = self._with_own_events(blocks)
         impressions, config = blocks.impressions, self.config
         start, end = self.known_events(blocks)
         start = np.maximum(start, end - config.events_read)
-        of_user, of_item = (_inputs(impressions, config, owner) for owner in ("user", "context"))
+        of_user, of_item = (self._inputs(impressions, owner) for owner in ("user", "context"))
         of_user["time"] = of_item.pop("time")
         of_item |= item_features or {}
-        of_event = _inputs(blocks.events, config, "event")
+        of_event = self._inputs(blocks.events, "event")
 
         signature = "with_item_features" if item_features else "serving_default"
-        scores = np.empty(len(questions.moment), np.float32)
+        names = sorted(self.model.signatures[signature].outputs)
+        outputs = {name: np.empty(len(questions.moment), np.float32) for name in names}
         for asked in _requests(_first_of_moment(impressions)[questions.moment], end - start):
             moment, candidates = questions.moment[asked[:, 0]], questions.candidate[asked]
             lengths = end[moment] - start[moment]
@@ -56,10 +79,21 @@ class Caller:
             request = {name: values[moment] for name, values in of_user.items()}
             request |= {name: values[candidates] for name, values in of_item.items()}
             request |= {name: values[events] for name, values in of_event.items()}
-            scores[asked] = self.model.run(signature, request | {"history_length": lengths})[
-                "score"
-            ]
-        return scores
+            request["history_length"] = lengths
+            for name, values in self.model.run(signature, request).items():
+                outputs[name][asked] = values
+        return outputs
+
+    def as_input(self, name: str, values: pl.Series) -> np.ndarray:
+        """Stored values, as the model takes them for this input."""
+        if name in self.config.vectors:
+            size = ModelInputs.from_signatures(self.model.signatures).vectors[name]
+            return unpack_vectors(values, size)
+        return as_input(values)
+
+    def _inputs(self, table: pl.DataFrame, owner: str) -> Arrays:
+        fields = (field for field in request_fields(self.config) if field.owner == owner)
+        return {field.input: self.as_input(field.input, table[field.key]) for field in fields}
 
     def _with_own_events(self, blocks: Blocks) -> Blocks:
         if reads_clicks_alone(self.config, self.data_config):
@@ -72,10 +106,6 @@ class Caller:
         delay = max(self.config.data.history_delay, self.data_config.data.history_delay)
         end = blocks.events_before(block, blocks.clock.cutoff(time, delay))
         return blocks.events_before(block, np.zeros_like(time)), end
-
-
-def _inputs(table: pl.DataFrame, config: Config, owner: str) -> Arrays:
-    return {f.input: as_input(table[f.key]) for f in request_fields(config) if f.owner == owner}
 
 
 def as_input(values: pl.Series) -> np.ndarray:

@@ -5,13 +5,17 @@ from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
+from pipeline.config import Config
 from pipeline.evaluation.metrics import Z_95
 from pipeline.storage import read_file, write_file
 
 OVERALL = ("all", "all")
 UNSEEN = ("period", "after the live model's training")
+# The slices with these names have a value for each objective besides the main one.
+OBJECTIVE, UNSEEN_OBJECTIVE = "further objective", "further objective, after the live model's"
 HISTOGRAM_BINS = 10
 CANDIDATE, LIVE, ITEM_RATE, BASELINE = "candidate", "live", "item click rate", "baseline"
+MEAN_RATE = "mean rate"  # the baseline of a further objective
 # The figures that are compared user by user.
 PAIRED = {
     "gauc": "GAUC",
@@ -101,6 +105,12 @@ class Evaluation(BaseModel):
     @property
     def overall(self) -> Slice:
         return next(each for each in self.slices if (each.name, each.value) == OVERALL)
+
+    def objectives(self, config: Config) -> dict[str, Metrics]:
+        """The candidate's figures for each, the main one first."""
+        further = {each.value: each.candidate for each in self.slices if each.name == OBJECTIVE}
+        main, *others = (label.name for label in config.labels)
+        return {main: self.overall.candidate} | {name: further[name] for name in others}
 
     @classmethod
     def read(cls, folder: str | Path) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from pipeline.config.labels import Label
 from pipeline.evaluation import metrics
 from pipeline.evaluation.blocks import Blocks, split_blocks
 from pipeline.evaluation.requests import Caller, Questions
@@ -29,13 +30,32 @@ def scored(blocks: Blocks, questions: Questions, answers: np.ndarray) -> pl.Data
     return pl.DataFrame({"score": score, **ahead})
 
 
-def score_split(caller: Caller, examples_dir: str, split: str) -> pl.DataFrame:
-    """The impressions with their scores. The test split's are the Evaluator's, to the last bit."""
+def with_chances(results: pl.DataFrame, blocks: Blocks, caller: Caller) -> pl.DataFrame:
+    """Adds each score's `chance` at its logged position, if the model has learned positions."""
+    if not (caller.slots and "position" in blocks.impressions):
+        return results
+    factors = caller.slots.at(caller.asks_about, blocks.impressions["position"].to_numpy())
+    return results.with_columns(chance=results["score"] * factors)
+
+
+def score_split(
+    caller: Caller, examples_dir: str, split: str, label: Label | None = None
+) -> pl.DataFrame:
+    """The impressions, with what `scored` gives for one objective, and with each `output/<name>`.
+
+    The test split's scores are the Evaluator's, to the last bit.
+    """
+    label = label or caller.data_config.labels[0]
+    asking = caller.about(label) or caller
 
     def parts() -> Iterator[pl.DataFrame]:
-        for blocks in split_blocks(examples_dir, split):
+        for blocks in split_blocks(examples_dir, label.split(split)):
+            blocks = blocks.labelled_by(label.key)
             questions = questions_of(blocks, look_ahead=split == TEST)
-            answers = caller.ask(blocks, questions)
-            yield blocks.impressions.with_columns(scored(blocks, questions, answers))
+            outputs, count = asking.outputs(blocks, questions), len(blocks.impressions)
+            answers = outputs[asking.config.output_of(asking.asks_about)]
+            results = with_chances(scored(blocks, questions, answers), blocks, asking)
+            served = {f"output/{name}": values[:count] for name, values in outputs.items()}
+            yield blocks.impressions.with_columns(results, **served)
 
     return pl.concat(parts())

@@ -24,7 +24,7 @@ def column_values(table: pl.DataFrame, config: Config, name: str) -> pl.DataFram
     value, feature = pl.col(slice_field(config, name)), config.features.get(name)
     if feature and feature.is_number:
         value = value.fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
-    if not (feature and feature.separator):
+    if not (feature and feature.list_separator):
         return table.with_columns(value=value)
     values = value.str.split(feature.separator).list.eval(pl.element().str.strip_chars())
     return table.with_columns(value=values.list.unique()).explode("value")

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from pipeline.config.operations import Gate
 from pipeline.evaluation.results import (
     BASELINE,
     ITEM_RATE,
+    MEAN_RATE,
+    OBJECTIVE,
     OVERALL,
     PAIRED,
     UNSEEN,
+    UNSEEN_OBJECTIVE,
     Baseline,
     Change,
     Metrics,
@@ -48,7 +52,8 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
     by_key = {(each.name, each.value): each for each in slices}
     overall = by_key[OVERALL]
     test, baselines = overall.candidate, overall.baselines
-    if problem := next(_on_its_own(test, baselines, live, gate), None):
+    on_its_own = chain(_on_its_own(test, baselines, live, gate), _unlearned(slices, gate))
+    if problem := next(on_its_own, None):
         return Verdict(False, problem)
     if live is None:
         return Verdict(True, f"{_merits(test)}, and no model is live. {_against(baselines)}")
@@ -69,6 +74,7 @@ def verdict(slices: list[Slice], live: Live | None, gate: Gate) -> Verdict:
         falls = {n: Change(value=f.value, error=_CLEARLY * f.error) for n, f in falls.items()}
     losses = _added_up(falls, live.losses)
     problems = list(_against_live(unseen.changes, falls, unseen.live, losses, gate))
+    problems += _fallen_objectives(slices, gate)
     if problems and live.doubt:
         return _not_comparable(test, live, live.doubt, gate)
     if problems:
@@ -129,6 +135,37 @@ def _on_its_own(
                     f"The candidate is clearly worse than the baseline: {_listed(changes, name)}. "
                     "Give it the features that your present model has, or unset gate.beat_baseline."
                 )
+
+
+def _own_gate(objective: str, gate: Gate) -> Gate:
+    if objective not in gate.tolerances:
+        return gate
+    own = {"tolerance": gate.tolerances[objective], "logloss_tolerance": None}
+    return gate.model_copy(update=own)
+
+
+def _unlearned(slices: list[Slice], gate: Gate) -> Iterator[str]:
+    """Further objectives that one number would predict better."""
+    for each in (each for each in slices if each.name == OBJECTIVE):
+        mean = each.baselines[MEAN_RATE]
+        if _too_far(mean.changes, "logloss", _own_gate(each.value, gate), mean, _CLEARLY):
+            yield (
+                f"The test log loss of {each.value}, {each.candidate.logloss:.4f}, is clearly "
+                f"worse than its mean rate's {mean.logloss:.4f}: {mean.changes['logloss']}. Check "
+                f"its outcomes in the newest days, or raise gate.tolerances.{each.value}."
+            )
+
+
+def _fallen_objectives(slices: list[Slice], gate: Gate) -> Iterator[str]:
+    """Each further objective is another chance of a false alarm, so a fall must be clear."""
+    for each in slices:
+        if each.name == UNSEEN_OBJECTIVE and each.live:
+            own = _own_gate(each.value, gate)
+            falls = {name: _fall(name, change) for name, change in each.changes.items()}
+            for name in (*_NEVER_EXCUSED, "calibration_error"):
+                if _too_far(falls, name, own, each.live, _CLEARLY):
+                    allowed = f"the tolerance is {tolerance(name, own, each.live):.4f}"
+                    yield f"for {each.value}, {_listed(each.changes, name)}, where {allowed}"
 
 
 def _is_too_good(ours: Metrics, theirs: Metrics) -> bool:

@@ -130,9 +130,10 @@ def varying_features(logged: LoggedItems, config: Config) -> Iterator[str]:
             varying = repeated.filter(pl.col("low") != pl.col("high")).sort("item")
             if len(varying) > _MAX_VARYING_SHARE * len(repeated):
                 item, low, high = varying.select("item", "low", "high").row(0)
+                found = "several vectors" if name in config.vectors else f"{low!r} and {high!r}"
                 yield (
                     f"features.{name} changes for {len(varying):,} of the {len(repeated):,} items "
-                    f"seen more than once: item {item!r} has {low!r} and {high!r}. "
+                    f"seen more than once: item {item!r} has {found}. "
                     "A value that changes over time needs `of: context`."
                 )
 
@@ -154,11 +155,11 @@ def build_catalog(
 
 
 def pages(
-    catalog: pl.DataFrame, tokens: dict[str, pl.DataFrame], config: Config
+    catalog: pl.DataFrame, tokens: dict[str, pl.DataFrame], sizes: dict[str, int], config: Config
 ) -> Iterator[pa.RecordBatch]:
     """`catalog` also has its counts, and `tokens` a histogram for each categorical field.
 
-    The commonest items come first.
+    The commonest items come first. `sizes` are those of the vectors.
     """
     columns = {f"catalog_{name}": pl.col(name) for name in ("item", "users", "shown")}
     rates = [pl.col(TRAIN + end) + pl.col(VALIDATION + end) for end in ("", "_clicks")]
@@ -170,7 +171,7 @@ def pages(
     items = max(1, len(catalog) * _PAGE_BYTES // int(catalog.estimated_size()))
     count = math.ceil(len(catalog) / items)
     for number, page in enumerate(catalog.iter_slices(items)):
-        fields = page.to_dict()
+        fields = page.to_dict() | {f"size/{name}": pl.Series([n]) for name, n in sizes.items()}
         for name, histogram in tokens.items():
             share = histogram.gather_every(count, number)
             fields[f"token/{name}"] = share["key"].cast(pl.String)

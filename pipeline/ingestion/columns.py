@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pipeline.config import Config
+from pipeline.config.objectives import is_outcomes
 from pipeline.errors import ConfigError, DataError
 from pipeline.ingestion.reading.layout import Layout, missing_column, plain
 from pipeline.ingestion.reading.rows import (
@@ -27,7 +28,7 @@ def _roles(config: Config, source: str) -> list[str]:
         + ["kind"] * data.event_kinds,
         "items": ["item"],
         "users": ["user"],
-    }[source]
+    }[source.partition("/")[0]]
 
 
 def with_roles(config: Config, source: str, layouts: list[Layout]) -> list[Layout]:
@@ -40,16 +41,17 @@ def with_roles(config: Config, source: str, layouts: list[Layout]) -> list[Layou
         return [role for role, spelling in spellings.items() if layouts[0].find(spelling)]
 
     roles = _roles(config, source)
-    if source == "outcomes":
+    if is_outcomes(source):
         by_id = present("impression")
         roles = by_id + present("time") if by_id else roles[:3]
-    if source in ("behaviors", "outcomes") and "user" in roles:
+    if (source == "behaviors" or is_outcomes(source)) and "user" in roles:
         roles += present("visitor")
     located = [
         {role: _locate_role(config, source, role, each) for role in roles} for each in layouts
     ]
     for layout, columns in zip(layouts, located, strict=True):
-        if len(set(columns.values())) < len(columns):
+        named = [column for role, column in columns.items() if role != "history"]
+        if len(set(named)) < len(named):
             raise DataError(f"data.columns: two roles name the same column of {layout.path}.")
     return [replace(each, columns=c) for each, c in zip(layouts, located, strict=True)]
 
@@ -67,6 +69,9 @@ def _locate_role(config: Config, source: str, role: str, layout: Layout) -> str:
     wanted = _role_spelling(config, source, role)
     if found := layout.find(wanted):
         return found
+    for label in config.labels:
+        if label.key == role and label.name in config.objectives:
+            raise missing_column(wanted, f"objectives.{label.name}.column", [layout])
     own = source != "impressions" or role in config.data.impressions.columns
     raise missing_column(wanted, f"{layout.key if own else 'data'}.columns.{role}", [layout])
 
@@ -110,7 +115,7 @@ def place_features(config: Config, layouts: dict[str, list[Layout]]) -> dict[str
 
 def place_slices(config: Config, layouts: dict[str, list[Layout]]) -> dict[str, list[str]]:
     placed: dict[str, list[str]] = {source: [] for source in layouts}
-    sources = [source for source in layouts if source not in ("behaviors", "outcomes")]
+    sources = [source for source in layouts if source in ("impressions", "items", "users")]
     for name in config.slice_columns:
         holders = [s for s in sources if any(layout.find(name) for layout in layouts[s])]
         if not holders:
@@ -132,5 +137,10 @@ def with_slices(names: list[str], layout: Layout) -> Layout:
 
 def with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
     columns = {column_of(n): _locate_feature(config, source, n, layout) for n in features}
-    separators = {column_of(n): s for n in features if (s := config.features[n].separator)}
-    return replace(layout, columns=layout.columns | columns, list_separators=separators)
+    read = {column_of(name): config.features[name] for name in features}
+    return replace(
+        layout,
+        columns=layout.columns | columns,
+        list_separators={c: f.list_separator for c, f in read.items() if f.list_separator},
+        vectors={column: f.separator for column, f in read.items() if f.is_vector},
+    )

@@ -16,12 +16,20 @@ from pipeline.ingestion.flat_sample import first_of_each_period, flat_records
 from pipeline.ingestion.intake import ReadCounts
 from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.leaks.audit import find_leaks, first_sampled
+from pipeline.ingestion.periods import OutcomeCounts
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import FILE
 from pipeline.ingestion.scratch import load, load_sums
 from pipeline.ingestion.set_aside import MAX_LISTED_ROWS, NOT_BAD, Ledger, advice, write_set_aside
 from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
-from pipeline.ingestion.summary import SET_ASIDE_FILE, SourceSummary, SplitSummary, Summary
+from pipeline.ingestion.summary import (
+    SET_ASIDE_FILE,
+    JoinSummary,
+    PeriodSummary,
+    SourceSummary,
+    SplitSummary,
+    Summary,
+)
 from pipeline.ingestion.timing import DAY
 from pipeline.ingestion.writing import write_records
 from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
@@ -33,11 +41,12 @@ def conclude(
     stages: Stages,
     whole: WholeLog | list[str],
     read: ReadCounts,
-    labelled: LabelCounts,
     tidied: TidyCounts,
     settled: SettleCounts,
     written: BlockCounts,
+    *of_each_join: LabelCounts,
 ) -> Summary:
+    labelled = summed(LabelCounts, of_each_join)
     plan, output, config = stages.plan, stages.output, stages.plan.config
     with_ledgers = [read, labelled, tidied, settled, written, whole]
     ledger = summed(Ledger, (each.ledger for each in with_ledgers if hasattr(each, "ledger")))
@@ -59,7 +68,8 @@ def conclude(
             raise DataError(problem)
 
     catalog = _with_counts(load(whole.catalog), written)
-    _write_the_rest(catalog, written, config, output)
+    sizes = {name: min(read.vector_sizes[name]) for name in config.vectors}
+    _write_the_rest(catalog, written, sizes, config, output)
     logged, zone = written.logged, config.data.time_zone
     joined = {"items": _total(catalog, "all", pl.col("in_table")), "users": written.in_user_table}
     sample = load(written.users_sample, first_sampled)
@@ -88,8 +98,12 @@ def conclude(
         in_pages=settled.pages.in_pages,
         same_moment="by request" if whole.by_request else "looking ahead",
         features_from_events=plan.features_from_events,
-        outcomes_by_id=plan.joins_by_id,
-        outcome_delays=dict(sorted(labelled.delays.items())),
+        joins=dict(_join_summaries(labelled, plan)),
+        objectives={
+            name: {split: _period_summary(counts) for split, counts in splits.items()}
+            for name, splits in written.outcomes.items()
+        },
+        vector_sizes=sizes,
         leaks=list(find_leaks(sample, catalog, whole.boundaries, plan)),
     )
 
@@ -108,18 +122,22 @@ def _with_counts(catalog: pl.DataFrame, written: BlockCounts) -> pl.DataFrame:
 
 
 def _write_the_rest(
-    catalog: pl.DataFrame, written: BlockCounts, config: Config, output: Output
+    catalog: pl.DataFrame,
+    written: BlockCounts,
+    sizes: dict[str, int],
+    config: Config,
+    output: Output,
 ) -> None:
     if output.split_dirs:
         counts = load_sums(written.tokens, "name", "key")
         tokens = {name: counts.filter(name=name) for name in config.categories}
-        write_records(output.split_dirs[CATALOG], pages(catalog, tokens, config))
-        for split in BLOCK_SPLITS:
-            if not written.splits[split].impressions:
+        write_records(output.split_dirs[CATALOG], pages(catalog, tokens, sizes, config))
+        for split, shown in written.splits.items():
+            if not shown.impressions:
                 write_records(output.split_dirs[split], [])
     if output.sample_dirs:
         sample = load(written.flat_sample, first_of_each_period)
-        for split, records in flat_records(sample, catalog, config):
+        for split, records in flat_records(sample, catalog, sizes, config):
             write_records(output.sample_dirs[split], [records])
 
 
@@ -174,6 +192,25 @@ def _source_summary(source: str, ledger: Ledger, plan: ReadingPlan) -> SourceSum
         rows_read=ledger.read[source],
         rows_used=ledger.read[source] - sum(ledger.reasons(source).values()),
         set_aside=ledger.reasons(source),
+    )
+
+
+def _join_summaries(labelled: LabelCounts, plan: ReadingPlan) -> Iterator[tuple[str, JoinSummary]]:
+    for label in plan.config.labels:
+        if label.source:
+            delays = dict(sorted(labelled.delays.get(label.name, {}).items()))
+            by_id = plan.join_keys[label.source] == "impression"
+            yield label.source, JoinSummary(by_id=by_id, delays=delays)
+
+
+def _period_summary(counts: OutcomeCounts) -> PeriodSummary:
+    return PeriodSummary(
+        impressions=counts.impressions,
+        outcomes=counts.outcomes,
+        unheralded=counts.unheralded,
+        rate=counts.outcomes_weight / (counts.weight or 1),
+        first_time=min(counts.times, default=None),
+        last_time=max(counts.times, default=None),
     )
 
 

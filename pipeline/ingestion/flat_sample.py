@@ -1,7 +1,7 @@
 """A sample with one record for each impression, for StatisticsGen.
 
 Its splits are the three of the data, and `days`, whose records also name their day. A missing
-value is absent, and a number is squashed as the model squashes it.
+value is absent, a number is squashed as the model squashes it, and a vector shows its first value.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries, covers_its_day
 from pipeline.ingestion.timing import DAY
 from pipeline.records import BLOCK_SPLITS, DAY_FIELD, DAYS
+from pipeline.vectors import unpack_vectors
 
 _NEWEST_DAYS = 28
 ROWS_OF_A_PERIOD = 1000
@@ -48,11 +49,14 @@ def flat_sample(
 
 
 def flat_records(
-    sample: pl.DataFrame, catalog: pl.DataFrame, config: Config
+    sample: pl.DataFrame, catalog: pl.DataFrame, sizes: dict[str, int], config: Config
 ) -> Iterator[tuple[str, pa.RecordBatch]]:
     """Each split's name and records."""
     of_items = [column_of(name) for name in config.features_of("item")]
     rows = sample.drop(of_items, strict=False).join(catalog.select("item", *of_items), on="item")
+    for name, size in sizes.items():
+        first_values = unpack_vectors(rows[column_of(name)], size)[:, 0]
+        rows = rows.with_columns(pl.Series(column_of(name), first_values))
     fields = {name: _as_list(name, config) for name in config.features}
     fields["label"] = pl.concat_list(pl.col("label").cast(pl.Int64))
     rows = rows.sort("period", "draw")
@@ -64,12 +68,10 @@ def flat_records(
 
 def _as_list(name: str, config: Config) -> pl.Expr:
     value, feature = pl.col(column_of(name)), config.features[name]
-    if feature.is_number:
-        values = pl.concat_list(value.sign() * value.abs().log1p())
-    else:
-        values = value.str.split(feature.separator) if feature.separator else pl.concat_list(value)
-        values = values.cast(pl.List(pl.Binary))
-    return pl.when(~is_missing(name, feature)).then(values)
+    if not feature.is_category:
+        return pl.when(value.is_not_nan()).then(pl.concat_list(value.sign() * value.abs().log1p()))
+    values = value.str.split(feature.separator) if feature.separator else pl.concat_list(value)
+    return pl.when(~is_missing(name, feature)).then(values.cast(pl.List(pl.Binary)))
 
 
 def _batch(records: pl.DataFrame) -> pa.RecordBatch:

@@ -55,11 +55,11 @@ def _wire(files: beam.PCollection, stages: Stages) -> None:
 
     pieces, read = _counting(files, ReadCounts, stages.intake.read)
     extent = once(stages.intake.find_extent, read)
-    labelled = LabelCounts()
-    if "outcomes" in stages.plan.config.sources:
-        pieces, labelled = _counting(
-            pieces | "ByKey" >> _grouped(), LabelCounts, stages.label, extent
-        )
+    labelled = []
+    for key in stages.plan.joins:
+        groups = pieces | f"Gather({key})" >> _grouped()
+        pieces, counts = _counting(groups, LabelCounts, stages.label, extent, key, name=key)
+        labelled.append(counts)
     rows, tidied = _counting(pieces | "ByUser" >> _grouped(), TidyCounts, stages.tidy, extent)
     habits = once(stages.learn_habits, tidied)
     partitions, settled = _counting(rows, SettleCounts, stages.settle, habits, extent)
@@ -67,7 +67,7 @@ def _wire(files: beam.PCollection, stages: Stages) -> None:
     times = _summed(partitions | "count_times" >> beam.Map(_call, stages.count_times, ranges), list)
     whole = once(stages.take_whole_log, times, read, settled, habits, extent)
     written = _summed(partitions | "write" >> beam.Map(_call, stages.write, whole), BlockCounts)
-    once(_finish, stages, whole, read, labelled, tidied, settled, written)
+    once(_finish, stages, whole, read, tidied, settled, written, *labelled)
 
 
 def _grouped() -> beam.PTransform:
@@ -75,16 +75,21 @@ def _grouped() -> beam.PTransform:
 
 
 def _counting(
-    inputs: beam.PCollection, counts: type, stage: Callable[..., Iterable[Any]], *arguments: Any
+    inputs: beam.PCollection,
+    counts: type,
+    stage: Callable[..., Iterable[Any]],
+    *arguments: Any,
+    name: str = "",
 ) -> tuple[beam.PCollection, AsSingleton]:
     """A stage's results, and the sum of the `counts` that it gives beside them."""
     routed = beam.FlatMap(_route, counts, stage, *arguments).with_outputs("counts", main="results")
-    outputs = inputs | stage.__name__ >> routed
-    return outputs.results, _summed(outputs.counts, counts)
+    outputs = inputs | f"{stage.__name__}({name})" >> routed
+    return outputs.results, _summed(outputs.counts, counts, name)
 
 
-def _summed(parts: beam.PCollection, kind: type) -> AsSingleton:
-    return parts | f"Sum{kind.__name__}" >> beam.CombineGlobally(_Sum(kind)).as_singleton_view()
+def _summed(parts: beam.PCollection, kind: type, name: str = "") -> AsSingleton:
+    total = beam.CombineGlobally(_Sum(kind)).as_singleton_view()
+    return parts | f"Sum{kind.__name__}({name})" >> total
 
 
 def _call_once(_: bytes, stage: Callable[..., Any], *arguments: Any) -> Any:

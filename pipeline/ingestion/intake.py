@@ -7,6 +7,7 @@ from datetime import date
 
 import polars as pl
 
+from pipeline.config.objectives import MAIN_OUTCOMES, is_outcomes
 from pipeline.config.values import MILLISECOND
 from pipeline.errors import DataError
 from pipeline.frames import pack
@@ -29,6 +30,7 @@ from pipeline.ingestion.reading.groups import typed_chunks
 from pipeline.ingestion.reading.rows import InputFile
 from pipeline.ingestion.scratch import Scratch, Stored
 from pipeline.ingestion.set_aside import NO_USER, Ledger
+from pipeline.ingestion.vector_sizes import Sizes, find_sizes, size_problems
 from pipeline.records import Clock
 
 Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
@@ -44,6 +46,7 @@ class ReadCounts:
     times_of_day: dict[str, Counter[int]] = field(default_factory=dict)
     times: dict[str, list[int]] = field(default_factory=dict)  # each chunk's first and last
     spellings: Spellings = field(default_factory=dict)
+    vector_sizes: Sizes = field(default_factory=dict)
     hours: Counter[int] = field(default_factory=Counter)  # of the impressions
     digests: Counter[date] = field(default_factory=Counter)
 
@@ -56,7 +59,7 @@ class Extent:
     held_back: list[date]  # refused days that have not changed since
     clock: Clock
     shapes: dict[str, bytes]  # for partitions that get no rows of a log
-    join: Join | None
+    joins: dict[str, Join]  # by label, for each that has a table or a window
 
 
 @dataclass(frozen=True)
@@ -74,18 +77,22 @@ class Intake:
                 if source not in counts.tables:
                     rows = self._with_users(rows, source, counts.ledger)
                     counts.shapes[source] = [pack(rows.clear())]
-                    key = (
-                        "impression" if self.plan.joins_by_id and source != "behaviors" else "user"
-                    )
-                    for number, data in scatter(rows, self.plan.partitions, key):
+                    for number, data in scatter(rows, self.plan.partitions, self._key(source)):
                         yield number, (source, data)
                 yield counts
         except DataError as error:
             yield ReadCounts(problems=[str(error)])
 
+    def _key(self, source: str) -> str:
+        """By which its rows are first gathered."""
+        if source == "impressions" and self.plan.joins:
+            return self.plan.joins[0]
+        return self.plan.join_keys.get(source, "user")
+
     def _read_counts(self, rows: pl.DataFrame, source: str) -> ReadCounts:
         data = self.plan.config.data
         counts = ReadCounts(spellings=find_spellings(rows) if data.float_ids is None else {})
+        counts.vector_sizes = find_sizes(rows, self.plan.config)
         if source in ("items", "users"):
             counts.tables[source] = self.scratch.store(rows)
         elif "time" in rows:
@@ -95,20 +102,24 @@ class Intake:
                 counts.hours = count_values(rows["time"] // timing.HOUR)
             if source != "behaviors":
                 counts.digests = day_digests(rows, data.time_zone)
-            if data.behaviors or source == "outcomes":
+            if data.behaviors or is_outcomes(source):
                 counts.times_of_day[source] = count_values(timing.times_of_day(rows["time"]))
         return counts
 
     def _with_users(self, rows: pl.DataFrame, source: str, ledger: Ledger) -> pl.DataFrame:
         rows = with_strangers_named(rows, self.plan.config.data)
-        if "outcomes" not in self.plan.config.sources or self.plan.joins_by_id:
+        if self.plan.join_keys.get(source if is_outcomes(source) else MAIN_OUTCOMES) != "user":
             return rows
         joinable = rows.filter(~is_stranger())
         ledger.set_aside(source, NO_USER, len(rows) - len(joinable))
         return joinable
 
     def problems(self, read: ReadCounts) -> list[str]:
-        return read.problems or list(mixed_spellings(read.spellings, self.plan.paths))
+        config, paths = self.plan.config, self.plan.paths
+        return read.problems or [
+            *mixed_spellings(read.spellings, paths),
+            *size_problems(read.vector_sizes, config, paths),
+        ]
 
     def find_extent(self, read: ReadCounts) -> Extent | None:
         """None stops the later stages."""
@@ -116,21 +127,22 @@ class Intake:
             return None
         clocks = {
             name: timing.precision(histogram(read.times_of_day.get(name, Counter())))
-            for name in (*LOGS, "outcomes")
+            for name in (*LOGS, *self.plan.join_keys)
         }
         spans = {name: timing.usual_span(histogram(days)) for name, days in read.days.items()}
         spans["impressions"] = timing.without_stragglers(
             spans["impressions"], histogram(read.hours)
         )
-        join = None
-        if (objective := self.plan.config.objective) and objective.events:
-            window = objective.window // MILLISECOND
-            covered = timing.covered_by_outcomes(read.times, spans, window)
-            join = Join(self.plan.joins_by_id, window, clocks["outcomes"].step, covered)
+        joins = {}
+        for label in (each for each in self.plan.config.labels if each.source or each.wait):
+            window, source = label.wait // MILLISECOND, label.source or "impressions"
+            covered = timing.covered_by_outcomes(read.times, spans, label.source, window)
+            key = self.plan.join_keys.get(source)
+            joins[label.key] = Join(key, window, clocks[source].step, covered)
         return Extent(
             spans={name: spans[name] for name in LOGS if name in spans},
             held_back=unchanged_days(self.plan.refused_days, read.digests),
             clock=timing.shared_clock(*(clocks[name] for name in LOGS)),
             shapes={name: shapes[0] for name, shapes in read.shapes.items()},
-            join=join,
+            joins=joins,
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from pipeline.config.labels import Label
 from pipeline.ingestion.counts import count_values
 from pipeline.ingestion.set_aside import NO_IMPRESSION, REPEAT, UNCOVERED, WAITING, Ledger
 
@@ -14,40 +15,59 @@ from pipeline.ingestion.set_aside import NO_IMPRESSION, REPEAT, UNCOVERED, WAITI
 class Join(NamedTuple):
     """Times are in milliseconds."""
 
-    by_id: bool
+    key: str | None  # impression or user, or None for a column
     window: int
     tick: int  # the outcomes' precision
     covered: tuple[int, int]  # the first and the last impression time whose outcomes are all in
+
+    @property
+    def by_id(self) -> bool:
+        return self.key == "impression"
 
 
 @dataclass
 class LabelCounts:
     ledger: Ledger = field(default_factory=Ledger)
-    delays: Counter[int] = field(default_factory=Counter)  # by the seconds' next power of two
+    # By objective, and by the seconds' next power of two.
+    delays: dict[str, Counter[int]] = field(default_factory=dict)
 
 
 def labelled(
-    impressions: pl.DataFrame, outcomes: pl.DataFrame, join: Join
+    impressions: pl.DataFrame, outcomes: pl.DataFrame, label: Label, join: Join
 ) -> tuple[pl.DataFrame, LabelCounts]:
-    """The impressions whose window has closed, with `label` and the time `clicked`.
+    """The impressions with that label, and for the main one with the time `clicked`.
 
-    Both tables hold all the rows of some impression ids, or of some users.
+    Both tables hold all the rows of some impression ids, or of some users. With no id to go by, an
+    outcome belongs to the latest impression that it can have followed.
     """
+    assert label.source
     keys, counts = ["impression"] if join.by_id else ["user", "item"], LabelCounts()
-    found = _with_impression_times(outcomes, impressions.select(*keys, "time"), keys, join)
-    first = found.group_by(*keys, "time").agg(pl.min("clicked"))
-    counts.ledger.set_aside("outcomes", NO_IMPRESSION, len(outcomes) - len(found))
-    counts.ledger.set_aside("outcomes", REPEAT, len(found) - len(first))
+    shown = impressions
+    if label.after and not join.by_id:
+        shown = impressions.filter(pl.col(label.after) == 1)
+    found = _with_impression_times(outcomes, shown.select(*keys, "time"), keys, join)
+    first = found.group_by(*keys, "time").agg(outcome=pl.min("clicked"))
+    counts.ledger.set_aside(label.source, NO_IMPRESSION, len(outcomes) - len(found))
+    counts.ledger.set_aside(label.source, REPEAT, len(found) - len(first))
     if "time" in outcomes:
-        seconds = (first["clicked"] - first["time"]).to_numpy() / 1000
-        counts.delays = count_values(pl.Series(2 ** np.ceil(np.log2(seconds.clip(1)))).cast(int))
+        seconds = (first["outcome"] - first["time"]).to_numpy() / 1000
+        powers = pl.Series(2 ** np.ceil(np.log2(seconds.clip(1)))).cast(int)
+        counts.delays[label.name] = count_values(powers)
 
+    joined = impressions.join(first, on=[*keys, "time"], how="left")
+    joined = joined.with_columns(pl.col("outcome").is_not_null().cast(pl.Int8).alias(label.key))
+    return joined.rename({"outcome": "clicked"}) if label.is_main else joined.drop(
+        "outcome"
+    ), counts
+
+
+def closed_rows(impressions: pl.DataFrame, join: Join, ledger: Ledger) -> pl.DataFrame:
+    """Those whose main label can no longer change."""
     start, end = join.covered
-    counts.ledger.set_aside("impressions", UNCOVERED, int((impressions["time"] < start).sum()))
+    ledger.set_aside("impressions", UNCOVERED, int((impressions["time"] < start).sum()))
     impressions = impressions.filter(pl.col("time") >= start)
-    counts.ledger.set_aside("impressions", WAITING, int((impressions["time"] > end).sum()))
-    closed = impressions.filter(pl.col("time") <= end).join(first, on=[*keys, "time"], how="left")
-    return closed.with_columns(label=pl.col("clicked").is_not_null().cast(pl.Int8)), counts
+    ledger.set_aside("impressions", WAITING, int((impressions["time"] > end).sum()))
+    return impressions.filter(pl.col("time") <= end)
 
 
 def _with_impression_times(

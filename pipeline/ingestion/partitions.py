@@ -14,6 +14,9 @@ from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.set_aside import EXCLUDED, FAR_TIME, HELD_BACK, REPEAT, Ledger
 from pipeline.ingestion.splits import excluded_periods
 
+FURTHER_LABELS = pl.col("^label/.*$")
+_MARKS = pl.col("^(label|history|label/.*)$")
+
 
 def scatter(rows: pl.DataFrame, partitions: int, key: str = "user") -> Iterator[tuple[int, bytes]]:
     numbered = rows.with_columns(partition=pl.col(key).hash(0) % partitions)
@@ -46,7 +49,7 @@ def usable_rows(
         rows = rows.filter(~refused)
     rows = in_order(rows)
     if data.repeats == "drop":
-        of_impression = ["user", "time", "item", "label", *(["history"] * ("history" in rows))]
+        of_impression = ["user", "time", "item", *rows.select(_MARKS).columns]
         keys = of_impression if source == "impressions" else rows.columns
         kept = rows.filter(changes(keys))
         ledger.set_aside(source, REPEAT, len(rows) - len(kept))
@@ -56,7 +59,8 @@ def usable_rows(
 
 def in_order(rows: pl.DataFrame) -> pl.DataFrame:
     """Sorts by every column, so that the order of the input leaves no trace."""
-    first = [n for n in ("user", "time", "shown", "item", "label", "history") if n in rows.columns]
+    first = [name for name in ("user", "time", "shown", "item", "label", "history") if name in rows]
+    first += rows.select(FURTHER_LABELS).columns
     return rows.sort(*first, *sorted(set(rows.columns) - set(first)))
 
 

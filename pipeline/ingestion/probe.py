@@ -7,6 +7,7 @@ from datetime import date
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.config.objectives import is_outcomes
 from pipeline.errors import DataError
 from pipeline.ingestion.columns import (
     LOGS,
@@ -55,8 +56,15 @@ class ReadingPlan:
         return [name for name in self.config.features if column_of(name) in read]
 
     @property
-    def joins_by_id(self) -> bool:
-        return "impression" in self.columns.get("outcomes", ())
+    def join_keys(self) -> dict[str, str]:
+        """For each table of outcomes: `impression` or `user`, by which its rows are gathered."""
+        sources = filter(is_outcomes, self.columns)
+        return {s: "impression" if "impression" in self.columns[s] else "user" for s in sources}
+
+    @property
+    def joins(self) -> list[str]:
+        """Those keys, in the order of their joins."""
+        return sorted(set(self.join_keys.values()))
 
     @property
     def features_from_events(self) -> list[str]:

@@ -12,7 +12,7 @@ import polars as pl
 from pipeline.config.data import Data
 from pipeline.ingestion.habits import item_repeats, same_as_before
 from pipeline.ingestion.ids import is_stranger
-from pipeline.ingestion.partitions import changes
+from pipeline.ingestion.partitions import FURTHER_LABELS, changes
 from pipeline.ingestion.set_aside import CLICK_ROW, NO_USER, REPEAT, Ledger
 from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.timing import DAY
@@ -76,7 +76,7 @@ def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _folded(rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger) -> pl.DataFrame:
-    """Makes one impression of the rows that report it. The first gives all but the label."""
+    """Makes one impression of the rows that report it. The first gives all but the labels."""
     gap, is_click = pl.col("time").diff(), pl.col("label") == 1
     follows = gap.is_between(int(habits.ties_are_apart), habits.repeat_window)
     if habits.click_window:
@@ -93,7 +93,9 @@ def _folded(rows: pl.DataFrame, habits: Habits, data: Data, ledger: Ledger) -> p
         times = rows["time"].scatter(later["index"], rows["time"].gather(later["first"]))
         return rows.with_columns(times).sort(pl.col("user").rle_id(), "time", "index")
 
-    outcomes = repeats.group_by("first").agg(pl.max("label"), pl.min("labelled", "clicked"))
+    outcomes = repeats.group_by("first").agg(
+        pl.max("label"), FURTHER_LABELS.max(), pl.min("labelled", "clicked")
+    )
     clicks = rows["label"].gather(outcomes["first"]) < outcomes["label"]
     ledger.set_aside("impressions", CLICK_ROW, int(clicks.sum()))
     ledger.set_aside("impressions", REPEAT, len(later) - int(clicks.sum()))

@@ -88,7 +88,7 @@ def _start(split: str, end: int, histogram: pl.DataFrame, last: int, data: Data)
         length = period // MILLISECOND
         if length % DAY == 0 and end == last + 1 and covers_its_day(last, data.time_zone):
             end = _midnight(last, data.time_zone, days_later=1)
-        return _count_back(end, length, data)
+        return count_back(end, length, data)
     wanted = math.ceil(round((period or DEFAULT_SHARE) * int(histogram["count"].sum()), 6))
     wanted = wanted if period else min(wanted, DEFAULT_CAP)
     earlier = histogram.filter(pl.col("key") < end).reverse()
@@ -96,7 +96,7 @@ def _start(split: str, end: int, histogram: pl.DataFrame, last: int, data: Data)
     return enough["key"][0] if len(enough) else min(0, end)
 
 
-def _count_back(end: int, length: int, data: Data) -> int:
+def count_back(end: int, length: int, data: Data) -> int:
     """The start of `length` milliseconds that are not excluded."""
     start, left = end, length
     for first, after in sorted(excluded_periods(data), key=lambda period: -period[1]):

@@ -1,7 +1,7 @@
 """The stages of ingestion as plain functions, in their order. `flow` wires them with Beam.
 
     read     each file            -> pieces, by user       ReadCounts   -> Extent
-    label    if outcomes are a table, and then by user     LabelCounts
+    label    once for each key that outcomes are joined by  LabelCounts
     tidy     each partition       -> usable rows           TidyCounts   -> Habits
     settle   each partition       -> impressions           SettleCounts -> WholeLog
     write    each partition       -> blocks                BlockCounts  -> Summary
@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.frames import unpack
 from pipeline.ingestion import splits
 from pipeline.ingestion.blocks.building import BlockCounts, Output, WholeLog, build_partition
@@ -30,8 +31,9 @@ from pipeline.ingestion.counts import count_values, extremes, histogram
 from pipeline.ingestion.days import without_days
 from pipeline.ingestion.habits import GapCounts, find_habits
 from pipeline.ingestion.intake import Extent, Intake, Piece, ReadCounts
-from pipeline.ingestion.labelling import LabelCounts, labelled
+from pipeline.ingestion.labelling import LabelCounts, closed_rows, labelled
 from pipeline.ingestion.partitions import scatter, usable_rows, within_span
+from pipeline.ingestion.periods import Periods
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.requests import PageCounts, as_requested
 from pipeline.ingestion.scratch import Scratch, Stored, counted, load, load_sums
@@ -71,14 +73,21 @@ class Stages:
     def intake(self) -> Intake:
         return Intake(self.plan, self.scratch)
 
-    def label(self, grouped: Pieces, extent: Extent | None) -> Iterator[Piece | LabelCounts]:
-        if not (extent and extent.join):
+    def label(
+        self, grouped: Pieces, extent: Extent | None, key: str
+    ) -> Iterator[Piece | LabelCounts]:
+        """Joins the tables that go by this key, and sends the impressions on by user."""
+        if extent is None:
             return
         number, pieces = grouped[0], list(grouped[1])
-        yield from ((number, piece) for piece in pieces if piece[0] == "behaviors")
-        shown, outcomes = (_joined(pieces, each, extent) for each in ("impressions", "outcomes"))
-        impressions, counts = labelled(shown, outcomes, extent.join)
-        yield counts
+        tables = {source for source, its_key in self.plan.join_keys.items() if its_key == key}
+        yield from ((number, piece) for piece in pieces if piece[0] not in {"impressions", *tables})
+        impressions = _joined(pieces, "impressions", extent)
+        for label in self.plan.config.labels:
+            if label.source in tables:
+                outcomes, join = _joined(pieces, label.source, extent), extent.joins[label.key]
+                impressions, counts = labelled(impressions, outcomes, label, join)
+                yield counts
         for number, data in scatter(impressions, self.plan.partitions):
             yield number, ("impressions", data)
 
@@ -89,6 +98,8 @@ class Stages:
         counts, logs = TidyCounts(), {}
         for source, span in extent.spans.items():
             rows = _joined(pieces, source, extent)
+            if source == "impressions" and MAIN_LABEL in extent.joins:
+                rows = closed_rows(rows, extent.joins[MAIN_LABEL], counts.ledger)
             rows = within_span(rows, source, span, counts.ledger, self.scratch)
             rows = usable_rows(rows, source, self.plan.config.data, extent.held_back, counts.ledger)
             if source == "impressions":
@@ -150,6 +161,11 @@ class Stages:
         catalog = build_catalog(tables.get("items"), settled.items, boundaries.validation, config)
         return WholeLog(
             boundaries=boundaries,
+            periods={
+                label.key: Periods.behind(boundaries, last, extent.joins[label.key], data)
+                for label in config.labels
+                if label.lags
+            },
             impressions=settled.pages.impressions,
             last_time=last,
             held_back=extent.held_back,

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from pipeline.config import Config
 from pipeline.storage import read_file
 
 SUMMARY_FILE = "summary.json"
@@ -32,6 +33,24 @@ class SplitSummary(BaseModel):
     new_users: int  # impressions whose user is not in the training split
     new_items: int  # impressions whose item is not in the training split
     empty_values: dict[str, int]  # impressions with no value, by feature
+
+
+class PeriodSummary(BaseModel):
+    """One of the three periods of an objective besides the main one."""
+
+    impressions: int
+    outcomes: int
+    unheralded: int  # outcomes without the one that they are to follow
+    rate: float  # by the rows' weights
+    first_time: int | None
+    last_time: int | None
+
+
+class JoinSummary(BaseModel):
+    """How a table of outcomes found its impressions."""
+
+    by_id: bool
+    delays: dict[int, int]  # by the next power of two of the seconds
 
 
 class Habits(BaseModel):
@@ -78,7 +97,9 @@ class Summary(BaseModel):
     events: int
     clock_step: int
     clock_phase: int
-    sources: dict[str, SourceSummary]  # impressions, behaviors, items, users, outcomes
+    sources: dict[
+        str, SourceSummary
+    ]  # impressions, behaviors, items, users, outcomes, outcomes/<name>
     splits: dict[str, SplitSummary]  # train, validation, test
     join_shares: dict[str, float]  # impressions that find their row, by table (items, users)
     session_lengths: dict[int, int]  # sessions by their number of events, the last bin open
@@ -91,8 +112,9 @@ class Summary(BaseModel):
     same_moment: Literal["by request", "looking ahead"] | None = None
     features_from_events: list[str] = []
     leaks: list[Leak] = []
-    outcomes_by_id: bool = False
-    outcome_delays: dict[int, int] = {}  # by the next power of two of the seconds
+    joins: dict[str, JoinSummary] = {}  # by source
+    objectives: dict[str, dict[str, PeriodSummary]] = {}  # by name and split
+    vector_sizes: dict[str, int] = {}
     time_zone: str = "UTC"
     days: dict[date, DaySummary] = {}
     held_back: list[date] = []  # days that the data gate refused in earlier runs
@@ -103,3 +125,9 @@ class Summary(BaseModel):
     @classmethod
     def read(cls, folder: str | Path) -> Self:
         return cls.model_validate_json(read_file(folder, SUMMARY_FILE))
+
+
+def resized_vectors(model_config: Config, model_data: Summary, data: Summary) -> list[str]:
+    """Those that a caller sends, and that no longer have the size that a model was trained on."""
+    sent = (name for name in model_config.vectors if model_config.features[name].of != "item")
+    return [name for name in sent if model_data.vector_sizes[name] != data.vector_sizes.get(name)]

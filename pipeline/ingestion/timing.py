@@ -51,13 +51,13 @@ def without_stragglers(span: tuple[int, int], hours: pl.DataFrame) -> tuple[int,
 
 
 def covered_by_outcomes(
-    times: dict[str, list[int]], spans: dict[str, tuple[int, int]], window: int
+    times: dict[str, list[int]], spans: dict[str, tuple[int, int]], source: str | None, window: int
 ) -> tuple[int, int]:
     """The first and the last time of an impression whose outcomes must all be in.
 
     Either table may have been exported first, so the earlier of their ends counts.
     """
-    logs = [name for name in ("impressions", "outcomes") if times.get(name)]
+    logs = [name for name in ("impressions", source) if name and times.get(name)]
     starts = [max(min(times[name]), spans[name][0]) for name in logs]
     end = min((min(max(times[name]), spans[name][1]) for name in logs), default=0)
     begins_late = len(starts) == 2 and starts[1] - starts[0] > DAY + window

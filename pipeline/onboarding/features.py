@@ -9,9 +9,11 @@ import polars as pl
 from pipeline.config.features import check_feature_name
 from pipeline.ingestion.reading.numbers import decimal_mark, parse_numbers
 from pipeline.ingestion.reading.rows import MAX_FIELD_BYTES
+from pipeline.ingestion.reading.vectors import parse_vectors
 from pipeline.onboarding.roles import holds_times
 from pipeline.onboarding.samples import LIST_SEPARATOR, words
 from pipeline.records import MAX_LIST_LENGTH
+from pipeline.vectors import MAX_VECTOR_SIZE, vector_sizes
 
 _CODES = {"id", "code", "type", "level", "tag", "category", "cate", "cat", "brand", "zip", "status"}
 _CODES |= {"onehot", "customer", "group", "author", "seller", "shop", "store"}
@@ -26,6 +28,7 @@ _REACTIONS = {
 }
 _MAX_CODES = 50  # more distinct whole numbers than this are amounts, unless named as codes
 _MIN_REPEATED = 20
+_TRIED_AS_VECTORS = 1000  # distinct values
 _MARGIN = 8  # later rows may hold values this many times longer than the first rows do
 _OF_A_RANKING = {"score", "pctr", "prediction", "predicted", "position", "pos", "rank", "slot"}
 _OF_A_REQUEST = {"request", "req", "session", "impression", "cookie", "trace"}
@@ -57,6 +60,9 @@ def describe(values: pl.Series) -> dict[str, Any] | str:
     present, name = values.drop_nulls(), set(words(values.name))
     if values.n_unique() < 2:
         return "it never changes"
+    if size := _vector_size(present):
+        reason = f"its vectors pass the limit of {MAX_VECTOR_SIZE:,} values"
+        return {"type": "vector"} if size <= MAX_VECTOR_SIZE else reason
     is_code = bool(name & _CODES)
     numbers = parse_numbers(present, decimal_mark(present))
     is_numeric = not numbers.has_nulls()
@@ -78,6 +84,19 @@ def describe(values: pl.Series) -> dict[str, Any] | str:
     if len(present) >= _MIN_REPEATED and present.n_unique() > 0.9 * len(present):
         return "nearly every row has its own value"
     return {}
+
+
+def _vector_size(values: pl.Series) -> int:
+    """Of lists of numbers that all have one size, or else 0. Lists of codes have no fractions."""
+    tried = values.unique(maintain_order=True).head(_TRIED_AS_VECTORS)
+    if not tried.str.contains(r"\.\d*[1-9]|\d,\d*[1-9][;| ]").any():
+        return 0
+    if not parse_numbers(tried, decimal_mark(tried)).has_nulls():  # such as 1,234.5
+        return 0
+    packed = parse_vectors(tried)
+    sizes = set(vector_sizes(packed.drop_nulls())) - {0}
+    is_vector = len(sizes) == 1 and packed.null_count() <= len(packed) // 100
+    return sizes.pop() if is_vector and sizes != {1} else 0
 
 
 def _separator(values: pl.Series) -> str | None:

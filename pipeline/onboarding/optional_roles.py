@@ -44,6 +44,10 @@ def optional_roles(log: Sample, roles: dict[str, str], labels: pl.Series | None)
                 return has_strangers
             case "weight":
                 return _is_numeric(values)
+            case "position":
+                return (
+                    _is_numeric(values) and (parse_numbers(values, None).drop_nans() % 1 == 0).all()
+                )
             case "baseline":
                 return _is_numeric(values) and labels is not None
             case "history":

@@ -159,12 +159,12 @@ def _text(name: str, draft: Draft, left_out: list[str], config_path: Path) -> st
         lines.append("objectives:  # an outcome counts if it comes within the window")
         lines.append(f"  click: {inline({'events': outcomes, 'window': draft.window})}")
     lines += [
-        "# A feature must be known before the item is shown. A category unless `type: number`;",
+        "# A feature must be known before the item is shown. A category unless it has a `type`;",
         "# with `in_history: false`, an item feature describes candidates but not events.",
         "# The first that describes events is the category by which similar ones are found.",
         "features:" if draft.features else "features: {}",
         *(f"  {inline(name)}: {inline(feature)}" for name, feature in draft.features.items()),
         *(comment(line) for note in left_out for line in textwrap.wrap(note, 98)),
-        "model: {kind: dsin}  # base, din or dsin",
+        "model: {kind: dsin}  # base, din, dsin, dien or bst",
     ]
     return "\n".join(lines) + "\n"

@@ -7,7 +7,7 @@ from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live
 from pipeline.fields import missing_inputs
 from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
-from pipeline.ingestion.summary import Summary
+from pipeline.ingestion.summary import Summary, resized_vectors
 from pipeline.records import TEST
 from pipeline.registry.versions import Release, Version
 from serving.saved_model import LoadedModel
@@ -30,6 +30,9 @@ def examine(version: Version, config: Config, data: Summary) -> Live:
             version.number, f"it needs {', '.join(missing)}, which the config no longer gives"
         )
 
+    if resized := resized_vectors(manifest.config, release.data, data):
+        return Live(version.number, f"it needs {', '.join(resized)} in the size that it had")
+
     doubt = _doubt(manifest.config, release, config, data)
     season = seasonal_allowance(config.gate, data, release.data)
     return Live(version.number, None, doubt, release.evaluation.losses, season)
@@ -43,6 +46,8 @@ def _doubt(their_config: Config, release: Release, config: Config, data: Summary
     ours = {name: feature.model_dump(include=_READING) for name, feature in config.features.items()}
     if suspects := [name for name, reading in theirs.items() if ours.get(name) != reading]:
         return f"it holds {', '.join(suspects)}, which this run leaves out or reads differently"
+    if config.data.columns.position and not their_config.data.columns.position:
+        return "it takes the old order for relevance, which flatters its ranking"
     if release.format >= 2:
         return None
     saw_the_test_period = release.data.last_time >= (data.splits[TEST].first_time or 0)

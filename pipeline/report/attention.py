@@ -1,7 +1,6 @@
 """Picks a few test impressions, and asks the model's `explain` signature about them."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,7 +13,9 @@ from pipeline.fields import CLOCK_KEYS, block_fields, request_fields
 from pipeline.records import TEST, Clock
 from pipeline.report.contents import Attended, Candidate, Event, ExplainedHistory
 from pipeline.transform.schema import feature_spec
+from pipeline.vectors import unpack_vectors
 from serving.saved_model import LoadedModel
+from serving.signatures import ModelInputs
 
 Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
 _USERS = 3
@@ -25,7 +26,18 @@ _CATALOG_PAGES = 3  # some 6 MB; an item beyond them is shown by its id alone
 
 def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> list[ExplainedHistory]:
     with LoadedModel(model_dir) as model:
-        return explain_blocks(config, examples_dir, partial(model.run, "explain"))
+        sizes = ModelInputs.from_signatures(model.signatures).vectors
+
+        def explain(request: Arrays) -> Arrays:
+            vectors = {n: _unpacked(request[n], sizes[n]) for n in sizes.keys() & request.keys()}
+            return model.run("explain", request | vectors)
+
+        return explain_blocks(config, examples_dir, explain)
+
+
+def _unpacked(stored: np.ndarray, size: int) -> np.ndarray:
+    packed = pl.Series(stored.ravel().tolist()).cast(pl.String)
+    return unpack_vectors(packed, size).reshape(*stored.shape, size)
 
 
 def explain_blocks(
@@ -74,7 +86,9 @@ def _request(config: Config, block: Arrays, shown: list[int]) -> Arrays:
 
 def _details(config: Config, examples_dir: str, blocks: list[Arrays]) -> dict[str, str]:
     """The first history feature of these blocks' items, which says more than an id does."""
-    features = [f"catalog/{name}" for name in config.history_features if name != "item"][:1]
+    features = [f"catalog/{name}" for name in config.history_features if name in config.categories][
+        :1
+    ]
     lists = [block.get(name, ()) for block in blocks for name in ("item", "event/item")]
     wanted = [item.decode() for items in lists for item in items]
     if not (features and wanted):
@@ -110,7 +124,10 @@ def _history(
     candidates = [
         Candidate(item=item, detail=details.get(item, ""), clicked=bool(label), score=score)
         for item, label, score in zip(
-            items, block["label"][shown], outputs["score"][0], strict=True
+            items,
+            block["label"][shown],
+            outputs[config.output_of(config.labels[0].name)][0],
+            strict=True,
         )
     ]
     return ExplainedHistory(candidates=candidates, attended=attended)

@@ -14,6 +14,7 @@ from pipeline.manifest import Manifest
 from pipeline.report.drawing import BLUE, GREY, INK, RED, chart
 from pipeline.report.formats import change, duration, moment
 from pipeline.report.outcome import Outcome
+from pipeline.slots import FIRST_POSITIONS
 
 _RUN_STYLES = (("pushed", BLUE, "o"), ("staged", GREY, "s"), ("rejected", RED, "X"))
 _GAP_TICKS = (0, 10, 60, 600, 3600, 86_400, 30 * 86_400, 365 * 86_400)  # seconds
@@ -71,6 +72,17 @@ def calibration(axes: Axes, curves: Curves) -> None:
     axes.plot(curves.mean_scores, curves.click_rates, "o-", color=BLUE, label="Candidate", zorder=3)
     axes.plot([0, top], [0, top], color=GREY, lw=1, ls="--", label="Perfect")
     axes.set(xlim=(0, top), ylim=(0, top), xlabel="Mean score", ylabel="Click rate")
+
+
+@chart
+def slot_effects(axes: Axes, impressions: list[int], factors: list[float]) -> None:
+    """Without the slots that training never met."""
+    slots = np.flatnonzero(impressions)
+    names = [*map(str, FIRST_POSITIONS), "none"]
+    axes.bar(range(len(slots)), np.take(factors, slots), 0.8, color=BLUE, alpha=0.75)
+    named = range(0, len(slots), math.ceil(len(slots) / 12))
+    axes.set_xticks(named, [names[slots[place]] for place in named])
+    axes.set(xlabel="Position", ylabel="Share of the served score")
 
 
 @chart

@@ -26,6 +26,7 @@ class Outcome(BaseModel):
     seconds: dict[str, float] = {}  # by component
     test: Metrics | None = None
     baselines: dict[str, Baseline] = {}
+    objectives: dict[str, Metrics] = {}  # the main one first
     held: bool = False  # staged without being asked to
     ranks_only: bool = False  # negatives were sampled, so scores are not click probabilities
 

@@ -8,7 +8,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipeline.config import Config
 from pipeline.evaluation.metrics import Z_95
-from pipeline.evaluation.results import OVERALL, PAIRED, UNSEEN, Evaluation, Slice
+from pipeline.evaluation.results import (
+    MEAN_RATE,
+    OBJECTIVE,
+    OVERALL,
+    PAIRED,
+    UNSEEN,
+    UNSEEN_OBJECTIVE,
+    Evaluation,
+    Slice,
+)
 from pipeline.ingestion.summary import Summary
 from pipeline.report import charts, formats
 from pipeline.report.contents import Contents
@@ -19,8 +28,10 @@ _FEW_USERS = 10  # a GAUC of fewer says nothing, and its interval even less
 _SECTIONS = {
     "comparison": "Candidate and live",
     "baselines": "Baselines",
+    "objectives": "Objectives",
     "training": "Training",
     "importance": "What matters",
+    "positions": "Positions",
     "scores": "Scores",
     "slices": "Slices",
     "data": "Data",
@@ -32,9 +43,17 @@ _SECTIONS = {
 
 def render(contents: Contents) -> str:
     evaluation = contents.evaluation
+    further, unseen_further = (
+        {each.value: each for each in evaluation.slices if each.name == name}
+        for name in (OBJECTIVE, UNSEEN_OBJECTIVE)
+    )
+    optional = {"objectives": further, "positions": contents.training.slots}
     return _page(
         **dict(contents),
-        sections=_SECTIONS,
+        sections={name: title for name, title in _SECTIONS.items() if optional.get(name, True)},
+        further=further,
+        unseen_further=unseen_further,
+        MEAN_RATE=MEAN_RATE,
         model=contents.training.config.model,
         live_version=evaluation.live_version,
         overall=evaluation.overall,
@@ -81,6 +100,10 @@ def _page(config: Config, outcome: Outcome, earlier: list[Outcome], **facts: obj
     return template.render(facts, config=config, outcome=outcome, earlier=earlier, runs=runs)
 
 
+def _main_slices(evaluation: Evaluation) -> list[Slice]:
+    return [each for each in evaluation.slices if each.name not in (OBJECTIVE, UNSEEN_OBJECTIVE)]
+
+
 def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:
     """Values that start with a number are in its order, and the rest largest slice first."""
 
@@ -89,14 +112,17 @@ def _slices_by_name(evaluation: Evaluation) -> dict[str, list[Slice]]:
         return each.name, float(number[0]) if number else float("inf"), -each.candidate.impressions
 
     slices = [
-        each for each in evaluation.slices if (each.name, each.value) not in (OVERALL, UNSEEN)
+        each
+        for each in _main_slices(evaluation)
+        if (each.name, each.value) not in (OVERALL, UNSEEN)
     ]
     return {name: list(same) for name, same in groupby(sorted(slices, key=order), lambda s: s.name)}
 
 
 def _gauc_range(evaluation: Evaluation) -> tuple[float, float]:
     """One scale for all slices: it holds chance and every estimate, and clips wide intervals."""
-    models = [model for each in evaluation.slices for model in (each.candidate, each.live) if model]
+    slices = _main_slices(evaluation)
+    models = [model for each in slices for model in (each.candidate, each.live) if model]
     gaucs = [
         0.5,
         *(model.gauc for model in models if model.gauc and model.gauc_users >= _FEW_USERS),

@@ -4,7 +4,7 @@ import logging
 import statistics
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -41,6 +41,15 @@ class Gain(BaseModel):
         return Change(value=self.gauc, error=self.error)
 
 
+class Further(BaseModel):
+    """One model on the test period of an objective besides the main one."""
+
+    auc: float
+    same_moment_gauc: float | None
+    logloss: float
+    calibration: float
+
+
 class Row(BaseModel):
     """One model on the test split. A gain is paired by user."""
 
@@ -53,6 +62,7 @@ class Row(BaseModel):
     relaimpr: float | None = None
     training_seconds: float | None = None
     ranking_ms: float | None = None
+    objectives: dict[str, Further] = {}
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,7 @@ class Trial:
     scored: pl.DataFrame  # `score` for each test impression, and the pairs that look ahead
     training_seconds: float | None = None
     ranking_ms: float | None = None
+    objectives: dict[str, pl.DataFrame] = field(default_factory=dict)  # each further one's rows
 
 
 class Bench:
@@ -95,12 +106,18 @@ class Bench:
         with tempfile.TemporaryDirectory(dir=config.pipeline_dir) as folder:
             export_model(config, self.data, fitted, Path(folder))
             with LoadedModel(folder) as model:
-                results = score_split(Caller(model, config, config), self.examples_dir, TEST)
-                return Trial(results, seconds, self._ranking_ms(config, model))
+                caller = Caller(model, config, config, fitted.slots)
+                results = {
+                    label.name: score_split(caller, self.examples_dir, TEST, label)
+                    for label in config.labels
+                }
+                main = results.pop(config.labels[0].name)
+                return Trial(main, seconds, self._ranking_ms(config, model), results)
 
     def _ranking_ms(self, config: Config, model: LoadedModel) -> float:
         now = int(self.test["time"].to_numpy().max())
-        request = invented_request(request_spec(config), now, **LATENCY_SHAPE)
+        spec = request_spec(config, self.data.encoder.vector_sizes)
+        request = invented_request(spec, now, **LATENCY_SHAPE)
         request["item"][0] = self.test["item"].sample(
             request["item"].size, with_replacement=True, seed=1
         )
@@ -127,12 +144,22 @@ class Bench:
                 logloss=sums.logloss.value,
                 training_seconds=trial.training_seconds,
                 ranking_ms=trial.ranking_ms,
+                objectives={name: self._further(rows) for name, rows in trial.objectives.items()},
             )
             if name != reference:
                 row.gain = _gain(sums.gauc.minus(base))
                 row.relaimpr = relative_improvement(row.gauc, base.value)
             rows.append(row)
         return rows
+
+    def _further(self, rows: pl.DataFrame) -> Further:
+        sums = UserSums.of(rows, self.data.validation.by_request)
+        return Further(
+            auc=ScoreCounts.of(rows["label"].to_numpy(), rows["score"].to_numpy()).auc,
+            same_moment_gauc=sums.same_moment_gauc.value,
+            logloss=sums.logloss.value,
+            calibration=sums.calibration.value,
+        )
 
 
 def _gain(difference: Estimate) -> Gain:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Config
 from pipeline.errors import DinflowError, GateRefusal
+from pipeline.evaluation.results import Metrics
 from pipeline.fingerprints import model_fingerprint
 from pipeline.ingestion.probe import probe
 from pipeline.registry import versions
@@ -66,9 +67,15 @@ def unchanged(config: Config, fingerprint: str) -> Outcome | None:
             finished=versions.now(),
             test=overall.candidate if overall else None,
             baselines=overall.baselines if overall else {},
+            objectives=_objectives(shown),
             ranks_only=config.data.negatives > 0,
         )
     return None
+
+
+def _objectives(version: versions.Version) -> dict[str, Metrics]:
+    release, manifest = version.release, version.manifest
+    return release.evaluation.objectives(manifest.config) if release and manifest else {}
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.config.labels import MASKED
 from pipeline.errors import ConfigError, DataError
 from pipeline.fields import missing_inputs
 from pipeline.ingestion.reading.files import would_list
-from pipeline.ingestion.summary import Summary
+from pipeline.ingestion.summary import Summary, resized_vectors
 from pipeline.records import TEST, history_cut
 from pipeline.registry import versions
 from pipeline.runners.local import prepared
@@ -23,8 +24,9 @@ _FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 def score_version(config: Config, split: str = "test", version: int | None = None) -> pl.DataFrame:
     """The columns user, item, time, label and score, oldest first. By default, of the live version.
 
-    `impression` follows, if the config has that role. The test split loses the impressions that
-    the version was trained on.
+    `impression` follows, if the config has that role, and with several objectives each one's
+    `score/<name>` and each further `label/<name>`, which is null where it is masked. The test split
+    loses the impressions that the version was trained on.
     """
     refuse_anothers_folder(config)
     kept = (
@@ -42,7 +44,10 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
         from serving.saved_model import LoadedModel
 
         outputs = steps["ClickLogExampleGen"].outputs
-        if not Summary.read(outputs["summary"]).splits[split].impressions:
+        data = Summary.read(outputs["summary"])
+        if kept.release and (resized := resized_vectors(manifest.config, kept.release.data, data)):
+            raise DataError(f"Version {kept.number} needs {resized[0]} in the size that it had.")
+        if not data.splits[split].impressions:
             raise DataError(f"The {split} split is empty. `dinflow check` shows the splits.")
         with LoadedModel(kept.folder) as model:
             caller = Caller(model, manifest.config, config)
@@ -54,7 +59,10 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
             "Version %d has learned from this split, so its scores flatter it.", kept.number
         )
     shown = pl.col("time") + pl.col("shown_after")
-    columns = ["user", "item", shown, "label", "score", pl.col("^impression$")]
+    served = pl.col("^output/score/.*$").name.map(lambda name: name.removeprefix("output/"))
+    further = pl.col("^label/.*$").replace(MASKED, None)
+    columns = ["user", "item", shown, "label", pl.col("output/score").alias("score")]
+    columns += [pl.col("^impression$"), served, further]
     return scores.select(columns).sort("time", "user", "item")
 
 

@@ -13,12 +13,14 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.manifest import Check, Importance
 from pipeline.records import TRAIN, VALIDATION
+from pipeline.slots import SlotEffects
 from pipeline.trainer import devices
-from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.calibration import Calibration, Calibrations
 from pipeline.trainer.dense_weights import State
 from pipeline.trainer.importance import importances
 from pipeline.trainer.learner import Learner
 from pipeline.trainer.steps import Steps
+from pipeline.trainer.stream.minutes import Minutes
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.validator import Measured, Validator
 from serving.memory import keeping_all_freed_memory
@@ -32,12 +34,13 @@ _PROGRESS_SECONDS = 20
 class Fitted:
     state: State  # to export
     checkpoint: State  # the best epoch's. It has not learned validation, so a warm start takes it
-    calibration: Calibration
+    calibrations: Calibrations
     item_records: np.ndarray  # for each row of the catalogue
     trained_until: int
     checks: list[Check]
     best: Check
     importances: list[Importance] = field(default_factory=list)
+    slots: SlotEffects | None = None
 
 
 def new_learner(config: Config, data: TrainingData) -> Learner:
@@ -52,13 +55,13 @@ class Training:
         config: Config,
         data: TrainingData,
         learner: Learner,
-        minutes: np.ndarray | None = None,
+        minutes: Minutes | None = None,
     ) -> None:
         self._started = time.perf_counter()
         self._config, self._data, self._learner = config, data, learner
         self.steps = Steps(config, data, learner)
         self._schedule = self.steps.schedule(data.train, minutes)
-        self.validator = Validator(config, learner, data.validation)
+        self.validator = Validator(config, learner, data)
 
     def epochs(self) -> Iterator[Measured]:
         """Trains for one more epoch for each result drawn from it."""
@@ -81,25 +84,34 @@ class Training:
         for measured in self.epochs():
             log.info("  %s", measured.check)
             checks.append(measured.check)
-            lead = measured.sums.lead_over(best.sums) if best else math.inf
+            lead = measured.lead_over(best) if best else math.inf
             if lead > 0:
                 best, state = measured, self._learner.state()
-            idle = 0 if lead > _SMALLEST_GAIN * measured.check.logloss else idle + 1
+            idle = 0 if lead > _SMALLEST_GAIN * measured.logloss else idle + 1
             if idle >= self._config.training.patience:
                 break
         assert best
         self._learner.restore(state)
         records, until = self._data.item_records[TRAIN], self._data.train.until
-        return Fitted(state, state, best.calibration, records, until, checks, best.check)
+        return Fitted(state, state, best.calibrations, records, until, checks, best.check)
 
     def with_validation_learned(self, fitted: Fitted) -> Fitted:
         """One pass. Its loss is that of the calibrated score, so the calibration stays right."""
-        data, (scale, shift) = self._data, fitted.calibration
-        shift -= Calibration.for_sampling(self._config.training.keep_negatives).shift
+        data, sampling = self._data, Calibration.for_sampling(self._config)
+        as_sampled = {
+            key: Calibration(scale, shift - sampling.shift)
+            for key, (scale, shift) in fitted.calibrations.items()
+        }
         schedule = self.steps.schedule(data.newest)
-        _mean_loss(self.steps.through(schedule, scale, shift), "validation", schedule.rough_steps)
-        state, records = self._learner.state(), data.item_records[VALIDATION]
-        return replace(fitted, state=state, item_records=records, trained_until=data.newest.until)
+        _mean_loss(self.steps.through(schedule, as_sampled), "validation", schedule.rough_steps)
+        lagging = [label for label in self._config.labels if label.lags]
+        return replace(
+            fitted,
+            state=self._learner.state(),
+            calibrations=self.validator.recalibrated(lagging, fitted.calibrations),
+            item_records=data.item_records[VALIDATION],
+            trained_until=data.newest.until,
+        )
 
 
 @keeping_all_freed_memory()
@@ -107,15 +119,17 @@ def fit(
     config: Config,
     data: TrainingData,
     learner: Learner,
-    minutes: np.ndarray | None = None,
+    minutes: Minutes | None = None,
     with_importances: bool = False,
 ) -> Fitted:
     training = Training(config, data, learner, minutes)
     fitted = training.best_epoch()
     if with_importances:
-        found = importances(config, training.validator, fitted.calibration)
+        found = importances(config, training.validator, fitted.calibrations)
         fitted = replace(fitted, importances=found)
-    return training.with_validation_learned(fitted) if config.training.learn_validation else fitted
+    if config.training.learn_validation:
+        fitted = training.with_validation_learned(fitted)
+    return replace(fitted, slots=training.validator.slot_effects())
 
 
 def _mean_loss(calls: Iterator[tuple[int, tf.Tensor]], name: str, expected_steps: int) -> float:

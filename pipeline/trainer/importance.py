@@ -6,13 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.evaluation.metrics import Estimate, weights_of
-from pipeline.fields import MAIN_LABEL
 from pipeline.manifest import Importance
-from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.calibration import Calibrations, final_logits
 from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.models.signals import counted_fields
 from pipeline.trainer.validator import Validator
+from pipeline.transform.encoder import take_rows
 
 _IMPRESSIONS = 4096
 _OF_AN_ITEM = {
@@ -22,8 +23,10 @@ _OF_AN_ITEM = {
 }
 
 
-def importances(config: Config, validator: Validator, calibration: Calibration) -> list[Importance]:
-    """The largest first. Each is paired by user, on a sample of the impressions."""
+def importances(
+    config: Config, validator: Validator, calibrations: Calibrations
+) -> list[Importance]:
+    """The largest first. Each is of the main objective, and paired by user on a sample."""
     random = np.random.default_rng(config.seed)
     chosen = random.permutation(len(validator.impressions))[:_IMPRESSIONS]
     rows, example = validator.impressions[chosen], validator.example_of(chosen)
@@ -31,8 +34,10 @@ def importances(config: Config, validator: Validator, calibration: Calibration) 
     sign = np.where(rows[MAIN_LABEL] == 1, -1, 1)
 
     def loss(batch: Batch) -> Estimate:
-        logit = validator.predict(example._replace(batch=batch))[MAIN_LABEL].numpy()
-        losses = np.logaddexp(0, sign * (calibration.scale * logit + calibration.shift))
+        logits, seen, _ = validator.predict(example._replace(batch=batch))
+        seen = take_rows(seen, example.slots)
+        final = final_logits(config.labels[:1], logits, seen, calibrations, tf.nn.softplus)
+        losses = np.logaddexp(0, sign * final[MAIN_LABEL].numpy())
         return Estimate.ratio(np.bincount(user, weights * losses), np.bincount(user, weights))
 
     usual, found = loss(example.batch), []

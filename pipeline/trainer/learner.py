@@ -8,21 +8,25 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.config.labels import MASKED
+from pipeline.config.objectives import MAIN_LABEL
+from pipeline.trainer.calibration import Calibration, Calibrations, final_logits
 from pipeline.trainer.dense_weights import DenseWeights, State
 from pipeline.trainer.devices import Pace
 from pipeline.trainer.embeddings import Table
 from pipeline.trainer.layers.backend import Tricks, using
+from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.regularizer import example_counts, penalty
 from pipeline.trainer.stream.examples import Example
 from pipeline.trainer.stream.training_data import TrainingData
-from pipeline.transform.encoder import Columns
+from pipeline.transform.encoder import Columns, take_rows
 
 
 class _Lesson(NamedTuple):
     """What one device has found from one example."""
 
-    loss: tf.Tensor
+    loss: tf.Tensor  # of the main objective
     dense_gradient: tf.Tensor
     row_gradients: Columns
     moving: list[tf.Tensor]  # the new values of the weights that no gradient trains
@@ -32,12 +36,12 @@ class Manner(NamedTuple):
     """What differs between passes. As tensors, they need no new trace."""
 
     averaging: tf.Tensor  # the weight of each step in the moving average
-    scale: tf.Tensor  # of the logit, before the loss
-    shift: tf.Tensor
+    calibrations: dict[str, Calibration]  # of the logits, before the loss
 
     @classmethod
-    def of(cls, averaging: float, scale: float = 1.0, shift: float = 0.0) -> "Manner":
-        return cls(*(tf.constant(each, tf.float32) for each in (averaging, scale, shift)))
+    def of(cls, averaging: float, calibrations: Calibrations | None = None) -> "Manner":
+        manner = cls(averaging, dict(calibrations or {}))
+        return tf.nest.map_structure(lambda each: tf.constant(each, tf.float32), manner)
 
 
 class Learner:
@@ -49,11 +53,11 @@ class Learner:
     def __init__(
         self, config: Config, data: TrainingData, strategy: tf.distribute.Strategy
     ) -> None:
-        self.settings, self.strategy = config.training, strategy
+        self.settings, self.strategy, self._labels = config.training, strategy, config.labels
         keras.utils.set_random_seed(config.seed)
         random, rows = np.random.default_rng(config.seed), data.encoder.table_rows
         with strategy.scope():
-            self.ranker = Ranker(config, data.encoder.scalers)
+            self.ranker = Ranker(config, data.encoder.scalers, data.encoder.vector_sizes)
             self.dense = DenseWeights(self.ranker, self.settings.learning_rate)
             self.tables = {
                 name: Table(name, (rows[name], width), random)
@@ -107,19 +111,31 @@ class Learner:
                 training=True,
                 return_losses=True,
             )
-            entropy = tf.nn.sigmoid_cross_entropy_with_logits
-            losses = [
-                entropy(example.labels[name], manner.scale * logit + manner.shift)
-                for name, logit in prediction.logits.items()
-            ]
-            loss = tf.reduce_mean(tf.add_n(losses) * example.weights)
-            objective = tf.add_n([loss, *layers_losses]) / self.strategy.num_replicas_in_sync
+            losses, counted = self._losses(example, prediction, manner)
+            total = tf.add_n([*losses.values(), *layers_losses])
+            objective = total / self.strategy.num_replicas_in_sync
         dense, sparse = tape.gradient(
             objective, (vector, rows), unconnected_gradients=tf.UnconnectedGradients.ZERO
         )
-        counted = tf.reduce_mean(example.weights)
         sparse = {name: tf.convert_to_tensor(gradient) for name, gradient in sparse.items()}
-        return _Lesson(tf.math.divide_no_nan(loss, counted), dense, sparse, moving)
+        loss = tf.math.divide_no_nan(losses[MAIN_LABEL], counted[MAIN_LABEL])
+        return _Lesson(loss, dense, sparse, moving)
+
+    def _losses(
+        self, example: Example, prediction: Prediction, manner: Manner
+    ) -> tuple[Columns, Columns]:
+        """For each label, the means over the batch of its loss and of its weight."""
+        seen = take_rows(prediction.seen, example.slots)
+        logits = final_logits(
+            self._labels, prediction.logits, seen, manner.calibrations, tf.nn.softplus
+        )
+        losses, counted = {}, {}
+        for key, logit in logits.items():
+            label = example.labels[key]
+            weights = tf.where(label == MASKED, 0.0, example.weights)
+            entropy = tf.nn.sigmoid_cross_entropy_with_logits(label, logit)
+            losses[key], counted[key] = tf.reduce_mean(entropy * weights), tf.reduce_mean(weights)
+        return losses, counted
 
     def _apply(self, lesson: _Lesson, example: Example, averaging: tf.Tensor) -> tf.Tensor:
         self.dense.learn(lesson.dense_gradient, lesson.moving, averaging)
@@ -148,13 +164,13 @@ class Learner:
             cost = penalty(vectors, tf.gather(counts, rows), self.settings.regularization)
         return tape.gradient(cost, vectors)
 
-    def predict(self, example: Example) -> Columns:
-        """The logits, from the averaged weights, as they will be served."""
+    def predict(self, example: Example) -> Prediction:
+        """From the averaged weights, as they will be served."""
         weights = self.dense.split(self.dense.average.value)
         prediction, _ = self.ranker.stateless_call(
             weights, self.dense.moving, example.batch, self._rows(example)
         )
-        return prediction.logits
+        return prediction._replace(attention={})
 
     def state(self) -> State:
         """A copy of all that is needed to export the model or to go on training it."""

@@ -21,6 +21,11 @@ log = logging.getLogger(__name__)
 
 
 def run_fn(args: FnArgs) -> None:
+    fingerprint, live_dir = args.custom_config["fingerprint"], args.custom_config["live_dir"]
+    if args.custom_config["live_fingerprint"] == fingerprint:
+        log.info("  The live model had this data and these settings, so nothing is trained.")
+        copy_dir(live_dir, args.serving_model_dir)
+        return
     config, data = read_arguments(args)
     choices = args.hyperparameters["values"] if args.hyperparameters else {}
     tuned = config.tuning.settings(choices) if config.tuning else {}
@@ -28,7 +33,7 @@ def run_fn(args: FnArgs) -> None:
 
     learner = new_learner(config, data)
     start = warm_start.Start(warm_start.Origin.of(config, data, args.custom_config["code"]))
-    if live_dir := args.custom_config["live_dir"]:
+    if live_dir:
         start = warm_start.resume(start.origin, learner, live_dir)
         log.info("  Starting %s.", start.told)
     fitted = fit(config, data, learner, start.minutes, with_importances=True)
@@ -37,13 +42,16 @@ def run_fn(args: FnArgs) -> None:
     with TemporaryDirectory() as scratch:  # the artifact may be at a URL
         model_dir = Path(scratch, "model")
         export_model(config, data, fitted, model_dir)
-        save_training(model_dir, start, fitted, tuned)
+        save_training(model_dir, start, fitted, tuned, fingerprint)
         copy_dir(str(model_dir), args.serving_model_dir)
     _write_tensorboard_logs(fitted.checks, args.model_run_dir)
 
 
-def save_training(model_dir: Path, start: warm_start.Start, fitted: Fitted, tuned: dict) -> None:
+def save_training(
+    model_dir: Path, start: warm_start.Start, fitted: Fitted, tuned: dict, fingerprint: str = ""
+) -> None:
     """What a report and a warm start need, beside the export."""
+    lagging = [label for label in start.origin.config.labels if label.lags]
     (model_dir / EXTRAS).mkdir(parents=True, exist_ok=True)
     warm_start.save_state(fitted.checkpoint, start.origin, model_dir)
     Manifest(
@@ -55,6 +63,9 @@ def save_training(model_dir: Path, start: warm_start.Start, fitted: Fitted, tune
         checks=fitted.checks,
         best=fitted.best,
         importances=fitted.importances,
+        fingerprint=fingerprint,
+        lagging_until={each.name: start.origin.learned.last_moment(each.key) for each in lagging},
+        slots=fitted.slots,
     ).write(model_dir)
 
 
@@ -69,6 +80,8 @@ def _write_tensorboard_logs(checks: list[Check], folder: str) -> None:
     writer = tf.summary.create_file_writer(folder)
     with writer.as_default():
         for step, check in enumerate(checks, 1):
-            for name, value in check.model_dump(exclude_none=True).items():
+            figures = check.model_dump(exclude_none=True, exclude={"objectives"})
+            figures |= {f"logloss/{name}": loss for name, loss in check.objectives.items()}
+            for name, value in figures.items():
                 tf.summary.scalar(name, value, step)
     writer.close()

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.trainer.calibration import Calibration, Calibrations
 from pipeline.trainer.devices import Pace
 from pipeline.trainer.learner import Learner, Manner
 from pipeline.trainer.stream.examples import Examples
 from pipeline.trainer.stream.fixed_shapes import in_a_fixed_shape
+from pipeline.trainer.stream.minutes import Minutes
 from pipeline.trainer.stream.schedule import Schedule, batch_size
 from pipeline.trainer.stream.training_data import Split, TrainingData
 from pipeline.trainer.stream.windows import one_ahead
@@ -35,17 +36,18 @@ class Steps:
         finish = padding if self._pace.tricks.fixed_shapes else None
         self._examples = Examples(config, learner.ranker.reach, dropout, finish)
 
-    def schedule(self, split: Split, minutes: np.ndarray | None = None) -> Schedule:
+    def schedule(self, split: Split, minutes: Minutes | None = None) -> Schedule:
         return Schedule(self._config, split, self._batch_size, self._devices, minutes)
 
     def through(
-        self, schedule: Schedule, scale: float = 1.0, shift: float = 0.0
+        self, schedule: Schedule, calibrations: Calibrations | None = None
     ) -> Iterator[tuple[int, tf.Tensor]]:
         """For each call to the device: its steps, and the sum of their losses, not waited for."""
         pace, length = self._pace, schedule.rough_steps
         averaged = max(length * _AVERAGED_SHARE, min(length, _AVERAGED_STEPS))
         averaging = 1 / averaged if self._config.training.weight_averaging else 1.0
-        manner = Manner.of(averaging, scale, shift)
+        plain = {label.key: Calibration() for label in self._config.labels}
+        manner = Manner.of(averaging, calibrations or plain)
         for batches in one_ahead(schedule.epoch()):
             examples = iter(self._examples.of(batches))
             for left in range(len(batches.counts) // self._devices, 0, -pace.steps_per_call):

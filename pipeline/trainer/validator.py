@@ -1,37 +1,61 @@
 """Measures a model in training on the validation split, as the gate will on the test split."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import tensorflow as tf
+from scipy.special import expit
 
 from pipeline.config import Config
+from pipeline.config.labels import Label
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.errors import DinflowError
 from pipeline.evaluation import metrics
-from pipeline.fields import MAIN_LABEL
 from pipeline.manifest import Check
-from pipeline.trainer.calibration import Calibration
+from pipeline.slots import SlotEffects, first_slot
+from pipeline.trainer.calibration import Calibration, Calibrations, final_logits
 from pipeline.trainer.learner import Learner
 from pipeline.trainer.stream.examples import Example, Examples
 from pipeline.trainer.stream.schedule import Batches
+from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.stream.windows import Window
 from pipeline.transform.encoder import take_rows
 
+Arrays = dict[str, np.ndarray]  # by label
 _BATCH = 2048
 _MOST_PAIRS = 200_000  # that look ahead; past this, only some users' do
 
 
 class Measured(NamedTuple):
     check: Check
-    calibration: Calibration
-    sums: metrics.UserSums
+    calibrations: Calibrations
+    sums: metrics.UserSums  # of the main objective
+
+    @property
+    def logloss(self) -> float:
+        """Of all objectives together."""
+        return self.check.logloss + sum(self.check.objectives.values())
+
+    def lead_over(self, other: "Measured") -> float:
+        further = sum(other.check.objectives.values()) - sum(self.check.objectives.values())
+        return self.sums.lead_over(other.sums) + further
+
+
+class _Answers(NamedTuple):
+    """The model on some impressions."""
+
+    impressions: pl.DataFrame
+    logits: Arrays
+    seen: Arrays  # in each one's slot
 
 
 class Validator:
-    def __init__(self, config: Config, learner: Learner, window: Window) -> None:
-        self.settings, self.by_request = config.training, window.by_request
+    def __init__(self, config: Config, learner: Learner, data: TrainingData) -> None:
+        window, self._config = data.validation, config
+        self.by_request, self._slots = window.by_request, data.train.slots
         self.impressions = window.impressions.with_columns(pl.col("user").rle_id())
         self.label = self.impressions[MAIN_LABEL].to_numpy()
         each = np.arange(len(self.label))
@@ -39,17 +63,18 @@ class Validator:
         moment, candidate = np.r_[each, self.first], np.r_[each, other]
         # Questions about one moment travel together, and share its history.
         order = np.argsort(moment, kind="stable")
-        asked = _asked(window, moment, candidate)
-        self.batches = Batches.of(asked, order, min(_BATCH, len(order)))
+        self._batches = {MAIN_LABEL: _in_batches(_asked(window, moment, candidate), order)}
+        for key, own in data.own_validation.items():
+            self._batches[key] = _in_batches(own, np.arange(len(own.impressions)))
         self._examples = Examples(config, learner.ranker.reach)
-        dataset = self._examples.of(self.batches)
-        self._each_batch = iter(dataset.repeat())
-        self.predict = tf.function(learner.predict, [dataset.element_spec], autograph=False)
+        datasets = {key: self._examples.of(batches) for key, batches in self._batches.items()}
+        self._each_batch = {key: iter(dataset.repeat()) for key, dataset in datasets.items()}
+        signature = [datasets[MAIN_LABEL].element_spec]
+        self.predict = tf.function(learner.predict, signature, autograph=False)
 
     def example_of(self, impressions: np.ndarray) -> Example:
-        [example] = self._examples.of(
-            Batches.of(self.batches.window, impressions, len(impressions))
-        )
+        window = self._batches[MAIN_LABEL].window
+        [example] = self._examples.of(Batches.of(window, impressions, len(impressions)))
         return example
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -61,36 +86,96 @@ class Validator:
         return first[kept], other[kept]
 
     def logits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of each impression, and of the later one of each pair that looks ahead."""
-        logit = np.empty(len(self.label) + len(self.first), np.float32)
-        for chosen in self.batches.chosen:
-            logit[chosen] = self.predict(next(self._each_batch))[MAIN_LABEL]
+        """The main head's: of each impression, and of the later of each pair that looks ahead."""
+        return self._apart(self._answers(MAIN_LABEL))
+
+    def _apart(self, answers: _Answers) -> tuple[np.ndarray, np.ndarray]:
+        logit = answers.logits[MAIN_LABEL]
         return logit[: len(self.label)], logit[len(self.label) :]
 
-    def check(self, epoch: float, seconds: float, loss: float | None) -> Measured:
-        (logit, ahead), label = self.logits(), self.label
-        if not np.isfinite(logit).all():
+    def _answers(self, key: str) -> _Answers:
+        batches = self._batches[key]
+        rows = batches.window.impressions
+        logits = {label.key: np.empty(len(rows)) for label in self._config.labels}
+        for chosen in batches.chosen:
+            prediction = self.predict(next(self._each_batch[key]))
+            for name, logit in prediction.logits.items():
+                logits[name][chosen] = logit
+        if not all(np.isfinite(logit).all() for logit in logits.values()):
             raise DinflowError("Training diverged. Lower training.learning_rate and run again.")
-        calibration = Calibration.for_sampling(self.settings.keep_negatives)
-        if self.settings.calibrate:
-            calibration = calibration.refitted(logit, label, metrics.weights_of(self.impressions))
-        score = calibration.probability(logit.astype(np.float64))
-        results = metrics.looked_ahead(label, logit, self.first, ahead) | {"score": score}
+        seen = {name: table.numpy()[rows["slot"]] for name, table in prediction.seen.items()}
+        return _Answers(rows, logits, seen)
+
+    def check(self, epoch: float, seconds: float, loss: float | None) -> Measured:
+        main, labels = self._answers(MAIN_LABEL), self._config.labels
+        logit, ahead = self._apart(main)
+        count = len(self.label)
+        shown = tf.nest.map_structure(lambda values: values[:count], main)
+        calibrations: dict[str, Calibration] = {}
+        chances, losses = {}, {}
+        for label in labels:
+            answers = self._answers(label.key) if label.lags else shown
+            calibrations[label.key] = self._calibrated(label, answers, calibrations)
+            final = final_logits(labels, answers.logits, answers.seen, calibrations)[label.key]
+            chances[label.key] = expit(final)
+            signed = np.where(answers.impressions[label.key] == 1, -final, final)
+            weights = metrics.weights_of(answers.impressions)
+            losses[label.name] = np.average(np.logaddexp(0, signed), weights=weights)
+        score = calibrations[MAIN_LABEL].probability(logit)
+        results = metrics.looked_ahead(self.label, logit, self.first, ahead)
+        results |= {"score": score, "chance": chances[MAIN_LABEL]}
         sums = metrics.UserSums.of(self.impressions.with_columns(**results), self.by_request)
         check = Check(
             epoch=epoch,
             seconds=seconds,
             train_loss=loss,
             logloss=sums.logloss.value,
-            auc=metrics.ScoreCounts.of(label, score).auc,
+            auc=metrics.ScoreCounts.of(self.label, score).auc,
             gauc=_if_defined(sums.gauc),
             same_moment_gauc=_if_defined(sums.same_moment_gauc),
+            objectives={label.name: losses[label.name] for label in labels[1:]},
         )
-        return Measured(check, calibration, sums)
+        return Measured(check, calibrations, sums)
+
+    def recalibrated(self, labels: Iterable[Label], earlier: Calibrations) -> Calibrations:
+        """For labels that lag, whose validation periods are never learned."""
+        calibrations = dict(earlier)
+        for label in labels:
+            answers = self._answers(label.key)
+            calibrations[label.key] = self._calibrated(label, answers, calibrations)
+        return calibrations
+
+    def _calibrated(self, label: Label, answers: _Answers, others: Calibrations) -> Calibration:
+        start, rows = Calibration.for_sampling(self._config), answers.impressions
+        if not self._config.training.calibrate:
+            return start
+        before = answers.seen.get(label.key, np.inf)
+        if label.after:
+            labels = self._config.labels
+            before = final_logits(labels, answers.logits, answers.seen, others)[label.after]
+        outcomes, weights = rows[label.key].to_numpy(), metrics.weights_of(rows)
+        return start.refitted(answers.logits[label.key], outcomes, weights, before)
+
+    def slot_effects(self) -> SlotEffects | None:
+        if not self._config.data.columns.position:
+            return None
+        seen: Mapping[str, tf.Tensor] = self.predict(self.example_of(np.arange(1))).seen
+        labels, factors = self._config.labels, Arrays()
+        for label in labels:
+            chance = factors[label.after] if label.after else expit(seen[label.key].numpy())
+            factors[label.key] = chance / chance[first_slot(self._slots)]
+        return SlotEffects(
+            impressions=self._slots.tolist(),
+            factors={label.name: factors[label.key].tolist() for label in labels},
+        )
 
 
 def _if_defined(estimate: metrics.Estimate) -> float | None:
     return None if math.isnan(estimate.value) else estimate.value
+
+
+def _in_batches(window: Window, order: np.ndarray) -> Batches:
+    return Batches.of(window, order, min(_BATCH, len(order)))
 
 
 def _asked(window: Window, moment: np.ndarray, candidate: np.ndarray) -> Window:

@@ -13,6 +13,7 @@ from pipeline.trainer.embeddings import INITIAL_ACCUMULATOR
 from pipeline.trainer.learned import Learned
 from pipeline.trainer.learner import Learner
 from pipeline.trainer.models.signals import counted_kinds
+from pipeline.trainer.stream.minutes import Minutes
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
 from serving.versions import EXTRAS
@@ -48,7 +49,7 @@ class Origin(NamedTuple):
 class Start(NamedTuple):
     origin: Origin  # of the state that this training will end with
     told: str = "cold"  # or warm, and why
-    minutes: np.ndarray | None = None  # of the training split, if not all are to be learned
+    minutes: Minutes | None = None  # of the training split, if not all are to be learned
 
 
 def save_state(state: State, origin: Origin, model_dir: Path) -> None:
@@ -92,7 +93,8 @@ def reason_to_start_cold(origin: Origin, live: Origin) -> str | None:
             return "the live model was trained on a period that is now excluded"
     if reason := origin.learned.reason_to_start_cold(live.learned):
         return reason
-    if not len(origin.learned.news_since(live.learned)) and _recipe(origin) != _recipe(live):
+    has_news = any(map(len, origin.learned.news_since(live.learned).values()))
+    if not has_news and _recipe(origin) != _recipe(live):
         return "no impression is new, and the settings, the code or the events have changed"
     return None
 
@@ -118,16 +120,19 @@ def _architecture(config: Config) -> dict[str, Any]:
         include={
             "model": True,
             "features": True,
-            "objectives": True,
             "data": _SHAPING_DATA_KEYS,
             "training": {"keep_negatives"},
         },
         exclude={
             "features": {"__all__": {"known_in_advance"}},
-            "data": {"columns": {"position", "baseline", "impression"}},
-            "objectives": {"__all__": {"events"}},
+            "data": {"columns": {"baseline", "impression"}},
         },
-    ) | {"event_fields": config.event_fields, "history_features": config.history_features}
+    ) | {
+        "event_fields": config.event_fields,
+        "history_features": config.history_features,
+        "labels": config.labels,
+        "label_columns": [objective.column for objective in config.objectives.values()],
+    }
 
 
 def in_new_order(state: State, old: Vocabularies, new: Vocabularies) -> State:

@@ -9,14 +9,14 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.fields import page_fields, record_fields
+from pipeline.fields import block_fields, page_fields, record_fields
 from pipeline.storage import read_file
 from pipeline.transform.analysis import NO_KEY, SCALERS, vocabulary_file
 from pipeline.transform.preprocessing import CATALOG_IDS
 from pipeline.transform.schema import Records, dtype_of, feature_spec, ragged
-from pipeline.transform.values import FIRST_KNOWN
+from pipeline.transform.values import FIRST_KNOWN, unpack
 
-Columns = dict[str, tf.Tensor]  # by name: embedding rows, [rows] or [rows, values], or numbers
+Columns = dict[str, tf.Tensor]  # by name: embedding rows, [rows] or [rows, values], or floats
 
 
 class Encoder:
@@ -27,6 +27,7 @@ class Encoder:
         self._config, self._assets = config, f"{output.transform_savedmodel_dir}/assets"
         self.graph = tf.saved_model.load(output.transform_savedmodel_dir)
         self.scalers: dict[str, list[float]] = json.loads(read_file(self._assets, SCALERS))
+        self.vector_sizes = _vector_sizes(config, page_files)
         self.catalog = self._catalog(page_files)
         embedded_items = int(np.max(self.catalog["item"])) + 1 - FIRST_KNOWN
         self.vocabularies = {name: self._keys(name) for name in ("user", *config.categories)}
@@ -40,12 +41,23 @@ class Encoder:
     def __call__(self, records: Records) -> Records:
         """Within a tf.function: the records, encoded. Some fields may be left out."""
         no_records = tf.zeros([1], tf.int64)
-        absent = {
-            field.key: ragged(tf.constant([], dtype_of(field)), no_records)
+        fed = {
+            field.key: records[field.key]
+            if field.key in records
+            else ragged(tf.constant([], dtype_of(field)), no_records)
             for field in record_fields(self._config)
-            if field.key not in records
         }
-        return records | _inlined(self.graph.transform_fn, absent | records)
+        return records | self._unpacked(records) | _inlined(self.graph.transform_fn, fed)
+
+    def _unpacked(self, records: Records) -> Records:
+        """The stored vectors. Those of a request are numbers already."""
+        vectors = {}
+        for field in (*block_fields(self._config), *page_fields(self._config)):
+            stored = records.get(field.key)
+            if field.type == "vector" and stored is not None and stored.dtype == tf.string:
+                values = unpack(stored.values, self.vector_sizes[field.name])
+                vectors[field.key] = ragged(values, stored.row_splits)
+        return vectors
 
     def _keys(self, vocabulary: str) -> np.ndarray:
         text = read_file(self._assets, vocabulary_file(vocabulary))
@@ -67,6 +79,12 @@ class Encoder:
         }
         for pages in tf.data.TFRecordDataset(files, "GZIP").batch(8):
             yield tf.io.parse_example(pages, feature_spec(fields))
+
+
+def _vector_sizes(config: Config, page_files: list[str]) -> dict[str, int]:
+    first_page = next(tf.data.TFRecordDataset(page_files, "GZIP").as_numpy_iterator())
+    fields = tf.train.Example.FromString(first_page).features.feature
+    return {name: fields[f"size/{name}"].int64_list.value[0] for name in config.vectors}
 
 
 def _inlined(function: tf.types.experimental.ConcreteFunction, records: Records) -> Records:

@@ -33,7 +33,7 @@ _KINDS, _COMMON = "token/kind", 100
 
 
 def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
-    config = Config.model_validate(custom_config["config"])
+    config = Config.model_validate_json(custom_config["config"])
     outputs = cut_histories(inputs, config)
     moments, by_vocabulary = {}, defaultdict[str, Records](dict)
     for field in record_fields(config):

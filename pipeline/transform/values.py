@@ -21,6 +21,11 @@ def split_lists(joined: tf.Tensor, separator: str) -> tf.RaggedTensor:
     return ragged(tf.gather(tokens, kept), tf.cast(starts, tf.int64))
 
 
+def unpack(vectors: tf.Tensor, size: int) -> tf.Tensor:
+    """[vectors] as records hold them -> [vectors, size], with zeros for a missing one."""
+    return tf.io.decode_raw(tf.io.decode_base64(vectors), tf.float32, fixed_length=4 * size)
+
+
 def squash(number: tf.Tensor) -> tf.Tensor:
     """A signed logarithm, which tames long tails. What is not finite becomes NaN: missing."""
     squashed = tf.sign(number) * tf.math.log1p(tf.abs(number))

@@ -20,7 +20,7 @@ from pipeline.ingestion.probe import make_plan
 from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import Summary
-from pipeline.records import BLOCK_SPLITS, CATALOG
+from pipeline.records import BLOCK_SPLITS, CATALOG, own_splits
 
 START = 1_767_225_600_000  # 2026-01-01T00:00Z
 HOUR, DAY = 3_600_000, 86_400_000
@@ -59,8 +59,8 @@ def configure(log, features=None, objectives=None, **data):
     return Config.model_validate({"name": "test", "data": data} | sections)
 
 
-def split_dirs(folder):
-    return {split: f"{folder}/{split}" for split in (*BLOCK_SPLITS, CATALOG)}
+def split_dirs(folder, *more):
+    return {split: f"{folder}/{split}" for split in (*BLOCK_SPLITS, CATALOG, *more)}
 
 
 def run(
@@ -68,17 +68,16 @@ def run(
 ):
     plan = replace(make_plan(config, **settled), partitions=partitions)
     with tempfile.TemporaryDirectory() as folder:
-        output = Output(
-            str(summary_dir or folder), split_dirs(folder), other_cuts, BlockSize(*block)
-        )
+        folders = split_dirs(folder, *own_splits(config))
+        output = Output(str(summary_dir or folder), folders, other_cuts, BlockSize(*block))
         stages = Stages(plan, output, Scratch(f"{folder}/scratch"))
         pieces, read = _drain(ReadCounts, (stages.intake.read(each, chunk) for each in plan.groups))
         extent = stages.intake.find_extent(read)
-        labelled = LabelCounts()
-        if "outcomes" in config.sources:
-            pieces, labelled = _drain(
-                LabelCounts, (stages.label(g, extent) for g in _by_key(pieces))
-            )
+        labelled = []
+        for key in plan.joins:
+            steps = (stages.label(group, extent, key) for group in _by_key(pieces))
+            pieces, counts = _drain(LabelCounts, steps)
+            labelled.append(counts)
         parts, tidied = _drain(
             TidyCounts, (stages.tidy(group, extent) for group in _by_key(pieces))
         )
@@ -88,8 +87,8 @@ def run(
         times = summed(list, (stages.count_times(part, ranges) for part in parts))
         whole = stages.take_whole_log(times, read, settled, habits, extent)
         written = summed(BlockCounts, (stages.write(part, whole) for part in parts))
-        summary = conclude(stages, whole, read, labelled, tidied, settled, written)
-        return Result(summary, read_records(folder))
+        summary = conclude(stages, whole, read, tidied, settled, written, *labelled)
+        return Result(summary, read_records(folder, *own_splits(config)))
 
 
 def _by_key(pieces):
@@ -105,13 +104,13 @@ def _drain(counts, steps):
     return [result for result in results if not isinstance(result, counts)], total
 
 
-def read_records(folder):
+def read_records(folder, *more):
     return {
         split: sorted(
             (record for file in Path(path).iterdir() for record in _read_file(file)),
             key=lambda record: (record.get("user"), record.get("time"), record.get("item")),
         )
-        for split, path in split_dirs(folder).items()
+        for split, path in split_dirs(folder, *more).items()
     }
 
 

@@ -65,7 +65,7 @@ def test_an_id_finds_its_own_impression_whoever_clicked(tmp_path):
         "no impression within the window": 2,
         "repeat": 1,
     }
-    assert result.summary.outcome_delays == {1: 2, 1024: 1}
+    assert result.summary.joins["outcomes"].delays == {1: 2, 1024: 1}
 
 
 def test_an_outcome_with_no_time_is_known_when_the_window_closes(tmp_path):
@@ -118,5 +118,5 @@ def test_a_real_log_in_two_tables_has_the_labels_of_the_joined_one(tmp_path, by_
     closed = max(time for _, _, time, _ in found)
     assert found == [row for row in whole if row[2] <= closed]
     assert len(found) > 0.99 * len(whole)
-    assert api.check(config).outcomes_by_id == by_id
+    assert api.check(config).joins["outcomes"].by_id == by_id
     assert api.run(config).status == "pushed"

@@ -53,7 +53,7 @@ def explained(folder, settings, groups=(2, 1, 0, -1), evolved=False):
     requests = []
 
     def explain(request):
-        spec = request_spec(settings)
+        spec = request_spec(settings, {})
         assert request.keys() == spec.keys()
         assert all(spec[name].is_compatible_with(tf.constant(request[name])) for name in spec)
         checked({name: tf.constant(values) for name, values in request.items()}, 0)

@@ -98,7 +98,7 @@ def test_xla_compiles_the_whole_step_at_most_twelve_times(bench, config, kind, t
 def test_each_numeric_op_of_validation_has_a_gpu_kernel(bench, config, kind):
     """It is not compiled, as training is."""
     config = config.changed({"model.kind": kind, "model.softmax": True})
-    validator = Validator(config, new_learner(config, bench.data), bench.data.validation)
+    validator = Validator(config, new_learner(config, bench.data), bench.data)
     graph = validator.predict.get_concrete_function().graph.as_graph_def()
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
     float32 = tf.float32.as_datatype_enum

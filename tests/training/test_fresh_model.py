@@ -48,7 +48,9 @@ def test_the_pass_does_not_correct_again_what_calibration_has_corrected(bench, c
     fitted = training.with_validation_learned(training.best_epoch())
     logits, _ = training.validator.logits()
     assert Calibration().probability(logits).mean() > 2 * fewer.mean()
-    assert fitted.calibration.probability(logits).mean() == pytest.approx(fewer.mean(), rel=0.15)
+    assert fitted.calibrations["label"].probability(logits).mean() == pytest.approx(
+        fewer.mean(), rel=0.15
+    )
 
 
 def test_importance_finds_what_decides_the_clicks(trained, bench):
@@ -58,7 +60,7 @@ def test_importance_finds_what_decides_the_clicks(trained, bench):
     learner.restore(model.fitted.checkpoint)
     validator = Training(model.config, bench.data, learner).validator
     found = {
-        each.input: each for each in importances(model.config, validator, model.fitted.calibration)
+        each.input: each for each in importances(model.config, validator, model.fitted.calibrations)
     }
     assert found.keys() > {*model.config.features, "user", "item", "kind", "item click rate"}
     for name in ("Page", "counts by category"):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -38,16 +39,15 @@ def scores(model, *arguments, **options):
 def test_the_graph_scores_as_training_did(model, bench):
     learner = new_learner(model.config, bench.data)
     learner.restore(model.fitted.state)
-    validation = bench.data.validation
-    validation = validation.with_item_records(
-        model.fitted.item_records[validation.impressions["item"]]
-    )
-    logits, _ = Validator(model.config, learner, validation).logits()
+    data = copy(bench.data)
+    records = model.fitted.item_records[data.validation.impressions["item"]]
+    data.validation = data.validation.with_item_records(records)
+    logits, _ = Validator(model.config, learner, data).logits()
     exported = score_split(
         Caller(model.model, model.config, model.config), bench.examples_dir, VALIDATION
     )["score"]
     assert_allclose(
-        np.sort(model.fitted.calibration.probability(logits)), exported.sort(), atol=1e-5
+        np.sort(model.fitted.calibrations["label"].probability(logits)), exported.sort(), atol=1e-5
     )
 
 
@@ -115,6 +115,32 @@ def test_item_features_describe_only_what_the_catalogue_lacks(model):
     )
     assert abs(plain[1] - plain[0]) > 1e-4
     assert_allclose(described, plain[[0, 0, 2]], atol=1e-6)
+
+
+def test_a_new_item_brings_its_features_to_the_history_too(model):
+    """`unsold` has these features and no embedding, and the catalogue has the last word on i31."""
+
+    def with_event(item):
+        return request(ITEMS, [("i31", 20), (item, 10)], width=3)
+
+    features = {
+        "category": np.array([[b"c1"] * 3], object),
+        "tags": np.array([[b"t1|t2"] * 3], object),
+    }
+    features |= {f"history_{name}": values for name, values in features.items()}
+    features["price"] = np.ones((1, 3), np.float32)
+    known, plain = (model.run(**with_event(item))["score"] for item in ("unsold", "new"))
+    assert np.abs(known - plain).max() > 1e-4
+    described = model.run("with_event_features", **with_event("new"), **features)["score"]
+    assert_allclose(described, known, atol=1e-6)
+
+
+def test_one_label_has_one_score(trained):
+    signatures = trained("din").model.signatures
+    assert set(signatures["serving_default"].inputs) == set(request(ITEMS))
+    for name in ("serving_default", "with_item_features"):
+        assert set(signatures[name].outputs) == {"score"}
+    assert set(signatures["explain"].outputs) == {"score", "attention", "history_group"}
 
 
 def test_explain_groups_events_by_position(model):

@@ -153,5 +153,5 @@ def test_weights_keep_their_ratios_from_window_to_window(streamed):
 
 
 def test_a_split_has_the_same_minutes_however_it_is_read(bench, streamed):
-    assert streamed.train.minutes.equals(bench.data.train.minutes)
+    assert streamed.train.minutes["label"].equals(bench.data.train.minutes["label"])
     assert streamed.train.events_seen == bench.data.train.events_seen

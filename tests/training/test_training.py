@@ -128,7 +128,7 @@ def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, confi
     assert len(fitted.checks) < 30
     assert fitted.checks[-1].train_loss < fitted.best.train_loss
     learner.restore(fitted.checkpoint)
-    again = Validator(config, learner, bench.data.validation).check(0, 0, 0).check
+    again = Validator(config, learner, bench.data).check(0, 0, 0).check
     assert again.merit == pytest.approx(fitted.best.merit)
     assert again.logloss < fitted.checks[-1].logloss
 
@@ -147,9 +147,9 @@ def test_scores_are_right_after_keeping_a_tenth_of_the_negatives(bench, config):
     learner = new_learner(config, data)
     fitted = fit(config, data, learner)
     learner.restore(fitted.state)
-    logits, _ = Validator(config, learner, data.validation).logits()
+    logits, _ = Validator(config, learner, data).logits()
     assert Calibration().probability(logits).mean() > 0.1
-    assert fitted.calibration.probability(logits).mean() == pytest.approx(0.02, abs=0.007)
+    assert fitted.calibrations["label"].probability(logits).mean() == pytest.approx(0.02, abs=0.007)
 
 
 def test_calibration_recovers_a_known_scale_and_shift():
@@ -157,7 +157,7 @@ def test_calibration_recovers_a_known_scale_and_shift():
     logit = random.normal(0, 2, 100_000)
     label = random.random(len(logit)) < Calibration(0.6, -1.5).probability(logit)
     assert_allclose(
-        Calibration.for_sampling(0.5).refitted(logit, label, 1 + 0 * logit), [0.6, -1.5], atol=0.03
+        Calibration(1, -0.7).refitted(logit, label, 1 + 0 * logit), [0.6, -1.5], atol=0.03
     )
 
 

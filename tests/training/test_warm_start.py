@@ -75,8 +75,10 @@ def live(config, bench):
     """What a model learned the day before."""
     today = warm_start.Origin.of(config, bench.data)
     until = today.learned.until - DAY
-    minutes = today.learned.minutes.filter(minute <= until // MINUTE)
-    return today, today._replace(learned=today.learned._replace(until=until, minutes=minutes))
+    minutes = today.learned.minutes["label"].filter(minute <= until // MINUTE)
+    return today, today._replace(
+        learned=today.learned._replace(until=until, minutes={"label": minutes})
+    )
 
 
 def excluding(day):
@@ -115,7 +117,7 @@ def test_the_order_of_history_features_reaches_the_trainer_and_counts(live):
 def test_with_no_new_rows_only_the_same_recipe_keeps_the_weights(live):
     today, yesterday = live
     assert reason_to_start_cold(today, today) is None
-    assert not len(today.learned.news_since(today.learned))
+    assert not len(today.learned.news_since(today.learned)["label"])
     for changed in (
         today._replace(config=today.config.changed({"seed": 2})),
         today._replace(code="other"),
@@ -129,14 +131,14 @@ def test_with_no_new_rows_only_the_same_recipe_keeps_the_weights(live):
 
 def test_late_rows_are_learned_unless_they_are_everywhere(live):
     today, yesterday = (each.learned for each in live)
-    newer = set(today.minutes["minute"]) - set(yesterday.minutes["minute"])
+    newer = set(today.minutes["label"]["minute"]) - set(yesterday.minutes["label"]["minute"])
     for every, reason in ((50, None), (1, "late rows have come for much of what")):
         is_late = minute % every == 0
-        fewer = yesterday.minutes.with_columns(pl.col("impressions", "digest") - is_late)
-        found = today.reason_to_start_cold(yesterday._replace(minutes=fewer))
+        fewer = yesterday.minutes["label"].with_columns(pl.col("impressions", "digest") - is_late)
+        found = today.reason_to_start_cold(yesterday._replace(minutes={"label": fewer}))
         assert found is None if reason is None else reason in found
-        news = today.news_since(yesterday._replace(minutes=fewer))
-        assert set(news) == newer | set(fewer.filter(is_late)["minute"])
+        news = today.news_since(yesterday._replace(minutes={"label": fewer}))
+        assert set(news["label"]) == newer | set(fewer.filter(is_late)["minute"])
 
 
 def test_it_starts_cold_once_a_quarter_of_the_rows_have_only_been_learned_warm(live, bench):
@@ -157,16 +159,16 @@ def test_a_warm_start_hands_on_when_the_last_cold_one_was(trained, bench, live, 
     learner = new_learner(model.config, bench.data)
     start = warm_start.resume(today, learner, str(tmp_path))
     assert (start.told[:4], start.origin.learned.cold_until) == ("warm", yesterday.learned.until)
-    assert start.minutes.min() > yesterday.learned.until // MINUTE
+    assert start.minutes["label"].min() > yesterday.learned.until // MINUTE
     assert_allclose(learner.state()["table/item"], model.fitted.checkpoint["table/item"])
 
 
 def test_a_rolling_window_changes_nothing_and_a_removed_day_does(live):
     today, yesterday = (each.learned for each in live)
     second_day = minute.is_between((START + DAY) // MINUTE, (START + 2 * DAY) // MINUTE)
-    rolled = today.minutes[500:].with_columns(pl.col("digest") + (minute == minute.min()))
-    assert today._replace(minutes=rolled).reason_to_start_cold(yesterday) is None
-    gapped = today._replace(minutes=today.minutes.filter(~second_day))
+    rolled = today.minutes["label"][500:].with_columns(pl.col("digest") + (minute == minute.min()))
+    assert today._replace(minutes={"label": rolled}).reason_to_start_cold(yesterday) is None
+    gapped = today._replace(minutes={"label": today.minutes["label"].filter(~second_day)})
     assert "corrected or removed" in gapped.reason_to_start_cold(yesterday)
 
 
@@ -190,7 +192,9 @@ def test_each_corrected_value_is_noticed(config, live, log, tmp_path):
     config = config.changed({key: str(tmp_path / name) for key, name in paths.items()})
     with prepared(config, "Transform") as steps:
         after, before = Learned.of(config, Bench(config, steps).data), live[0].learned
-    changed = after.minutes.filter(after.minutes["digest"] != before.minutes["digest"])
+    changed = after.minutes["label"].filter(
+        after.minutes["label"]["digest"] != before.minutes["label"]["digest"]
+    )
     assert changed["minute"].to_list() == (log["timestamp"][rows] // MINUTE).to_list()
     assert "corrected or removed" in after.reason_to_start_cold(before)
     assert "categories of many items" in after._replace(

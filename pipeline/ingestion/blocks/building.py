@@ -22,13 +22,14 @@ from pipeline.ingestion.flat_sample import flat_sample
 from pipeline.ingestion.ids import is_logged_out
 from pipeline.ingestion.leaks.audit import users_sample
 from pipeline.ingestion.partitions import in_order
+from pipeline.ingestion.periods import OutcomeCounts, Periods, count_outcomes, masked
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.scratch import Scratch, Stored, counted, load
 from pipeline.ingestion.set_aside import TOO_EARLY, Ledger
 from pipeline.ingestion.splits import Boundaries
 from pipeline.ingestion.summary import Habits
 from pipeline.ingestion.writing import write_records
-from pipeline.records import BLOCK_SPLITS, TEST, TRAIN, Clock
+from pipeline.records import BLOCK_SPLITS, TEST, TRAIN, VALIDATION, Clock
 
 _MOST_PERIODS = 8
 
@@ -50,6 +51,7 @@ class WholeLog:
     """What a partition needs to know about all of the data."""
 
     boundaries: Boundaries
+    periods: dict[str, Periods]  # by label, for those that lag
     impressions: int
     last_time: int
     held_back: list[date]
@@ -84,6 +86,7 @@ class BlockCounts:
     ledger: Ledger = field(default_factory=Ledger)
     logged: ImpressionCounts = field(default_factory=ImpressionCounts)
     splits: dict[str, ImpressionCounts] = field(default_factory=dict)  # with sampled negatives
+    outcomes: dict[str, dict[str, OutcomeCounts]] = field(default_factory=dict)  # by objective
     sessions: SessionCounts = field(default_factory=SessionCounts)
     in_user_table: int = 0
     items: Stored = field(default_factory=list)  # a count for each item, by `name`
@@ -131,13 +134,14 @@ def build_partition(
         sums = {"weight": weight.sum(), "clicks_weight": (weight * pl.col("label")).sum()}
         counts.weights = scratch.store(learned.group_by("item").agg(**sums))
 
-    def build_split(split: str) -> ImpressionCounts:
-        shown = impressions.filter(whole.boundaries.holds(split))
+    def build_split(split: str, holds: pl.Expr) -> ImpressionCounts:
+        shown = masked(impressions.filter(holds), split, whole.periods)
         if shown.is_empty():
             return ImpressionCounts()
-        cuts = [(data.history_delay, data.max_events), *output.other_cuts * (split == TEST)]
+        cuts = [(data.history_delay, data.max_events), *output.other_cuts * split.startswith(TEST)]
         ranges = [visible_ranges(shown, events, whole.clock, cut) for cut in dict.fromkeys(cuts)]
-        items.update({split: shown["item"], f"{split}_clicks": shown.filter(label=1)["item"]})
+        if split in BLOCK_SPLITS:
+            items.update({split: shown["item"], f"{split}_clicks": shown.filter(label=1)["item"]})
         periods = math.ceil(whole.impressions / output.period_size) if split == TRAIN else 1
         for period, rows in enumerate(_by_period(shown, min(periods, _MOST_PERIODS))):
             if output.split_dirs and len(rows):
@@ -147,10 +151,22 @@ def build_partition(
                 write_records(output.split_dirs[split], batches, period, number)
         return _split_counts(shown, ranges[0], config)
 
+    splits = _splits(whole, config)
     with ThreadPoolExecutor() as threads:  # encoding and gzip release the GIL
-        counts.splits = dict(zip(BLOCK_SPLITS, threads.map(build_split, BLOCK_SPLITS), strict=True))
+        built = threads.map(build_split, splits, splits.values())
+        counts.splits = dict(zip(splits, built, strict=True))
+    counts.outcomes = dict(count_outcomes(impressions, whole.boundaries, whole.periods, config))
     counts.items, counts.tokens = (_stored_counts(each, scratch) for each in (items, tokens))
     return counts
+
+
+def _splits(whole: WholeLog, config: Config) -> dict[str, pl.Expr]:
+    """Which impressions each holds."""
+    splits = {split: whole.boundaries.holds(split) for split in BLOCK_SPLITS}
+    for label in config.labels:
+        for split in (VALIDATION, TEST) if label.lags else ():
+            splits[label.split(split)] = whole.periods[label.key].holds(split)
+    return splits
 
 
 def _with_users(

@@ -20,7 +20,7 @@ _DELAYS = {
     "shown_after": pl.col("shown") - pl.col("time"),
     "clicked_after": ((pl.col("labelled") - pl.col("time")) * pl.col("label")).fill_null(0),
 }
-_FOR_EVALUATION = pl.col("^(position|baseline|impression|slice/.*)$")
+_FOR_EVALUATION = pl.col("^(baseline|impression|slice/.*)$")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,8 @@ def block_batches(
         for field in block_fields(config):
             table, offsets = owners[field.owner]
             column = column_of(field.name) if field.is_feature else field.name
-            lists[field.key] = as_lists(table[column], offsets)
+            values = table[field.key if field.role == "label" else column]
+            lists[field.key] = as_lists(values, offsets)
         for values in shown.select(_FOR_EVALUATION):
             lists[values.name] = as_lists(values, owners["context"][1])
         yield pa.RecordBatch.from_pydict(lists)

@@ -5,7 +5,7 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.ingestion.blocks.events import content_keys
-from pipeline.ingestion.partitions import changes
+from pipeline.ingestion.partitions import FURTHER_LABELS, changes
 from pipeline.records import Clock
 
 _NEWEST_ITEMS = 100
@@ -49,6 +49,7 @@ def sample_negatives(
     # The free item of a rank lies past each taken item that has at most that many free before it.
     passed = np.searchsorted(taken - np.arange(len(taken)), rank, side="right")
     return positives[rows].with_columns(
+        FURTHER_LABELS.clip(upper_bound=0),
         item=items.gather(rank + passed - origin[rows]),
         label=pl.lit(0, pl.Int8),
         sampled=True,

@@ -12,6 +12,7 @@ from pipeline.ingestion.days import day_of
 from pipeline.ingestion.leaks import totals
 from pipeline.ingestion.leaks.giveaways import absent_from_skips, equals_the_label, gives_label_away
 from pipeline.ingestion.leaks.ownership import is_fixed, names_the_item, stays_with
+from pipeline.ingestion.leaks.positions import is_the_position
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries
@@ -73,6 +74,11 @@ class _Audit:
                 f"describes the item: {evidence}. A sampled negative would keep its positive's "
                 "value, and give it away. Make it `of: item`, or remove it."
             )
+        elif evidence := self._is_the_position(name):
+            problem = (
+                f"is the item's position: {evidence}. A request has none yet, so the model would "
+                "be served worse than it is gated. Move it to data.columns.position."
+            )
         elif evidence := self._counts_the_clicks(name):
             problem = (
                 f"seems to be worked out from the clicks that it is to predict: {evidence}. "
@@ -85,6 +91,8 @@ class _Audit:
                 f"gives the label away{when}: {evidence}. "
                 "Remove it, or log it before the impression."
             )
+        elif evidence := self._gives_an_outcome_away(name):
+            problem = f"gives {evidence}. Remove it, or log it before the impression."
         else:
             return None
         way_out = f"If it is known before the item is chosen, set features.{name}.known_in_advance."
@@ -96,6 +104,12 @@ class _Audit:
         if self.config.features[name].of == "item":
             return None
         return names_the_item(self.rows[column_of(name)], self.rows)
+
+    def _is_the_position(self, name: str) -> str | None:
+        feature = self.config.features[name]
+        if feature.of != "context":
+            return None
+        return is_the_position(feature.column or name, self.rows[column_of(name)], self.rows)
 
     def _counts_the_clicks(self, name: str) -> str | None:
         column = column_of(name)
@@ -150,6 +164,13 @@ class _Audit:
         found = (_evidence(readings.filter(period)) for period in self.periods)
         return next(filter(None, found), None) or self._left_out_of_skips(name)
 
+    def _gives_an_outcome_away(self, name: str) -> str | None:
+        """Of a further objective, as an order's value does of a purchase."""
+        for label in self.config.labels[1:]:
+            if evidence := _evidence(self._readings(name, label.key)):
+                return f"{label.name} away: {evidence}"
+        return None
+
     def _leaking_days(self, name: str) -> list[date]:
         """None are named when most days leak, for then the column is at fault."""
         by_day = self._readings(name).group_by(
@@ -159,9 +180,10 @@ class _Audit:
         days = sorted(day for day, leaks in leaking.items() if leaks)
         return days if len(days) < len(leaking) / 2 else []
 
-    def _readings(self, name: str) -> pl.DataFrame:
+    def _readings(self, name: str, label: str = "label") -> pl.DataFrame:
         """Each row's time and label, and what a model could read from the feature."""
-        feature, column, rows = self.config.features[name], column_of(name), self.rows
+        feature, column = self.config.features[name], column_of(name)
+        rows = self.rows.with_columns(label=label)
         if feature.of == "item" or any(is_fixed(rows[column], rows[owner]) for owner in _HOW):
             return rows.select("time", "label")  # the test of totals is their judge
         # A running count may include its own row.

@@ -66,7 +66,7 @@ def _parse_at_once(
     )
     if len(frame) != count or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
         raise ValueError("some line is not an object")
-    for values in frame:
+    for values in frame.drop(layout.vectors):
         nested = values.filter(values.str.contains(r"^[\[{]")).unique()
         if values.name in layout.list_separators:
             joined = [_text(json.loads(value), values.name, layout) for value in nested]
@@ -105,13 +105,15 @@ def _record(line: str) -> dict[str, Any] | None:
 
 
 def _text(value: Any, ours: str, layout: Layout) -> str | None:
+    if isinstance(value, list) and ours in layout.vectors:
+        return json.dumps(value)
     if isinstance(value, list) and ours in layout.list_separators:
         parts = (_text(part, ours, layout) for part in value)
         return layout.list_separators[ours].join(part for part in parts if part)
     if isinstance(value, list | dict):
         raise DataError(
             f"{layout.path}: {layout.columns[ours]!r} holds {str(value)[:60]}, not a single value. "
-            "A list can be a feature with a `separator`; flatten anything else."
+            "A list can be a feature with a `separator` or `type: vector`; flatten anything else."
         )
     if isinstance(value, bool):
         return str(value).lower()

@@ -27,6 +27,7 @@ class Layout:
     in_folders: dict[str, str] = field(default_factory=dict)  # columns that the path holds
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     list_separators: dict[str, str] = field(default_factory=dict)  # by our name
+    vectors: dict[str, str | None] = field(default_factory=dict)  # the same, with any separator
 
     def find(self, wanted: str) -> str | None:
         """The file's spelling of a column's name."""

@@ -1,4 +1,4 @@
-"""Parquet. Values become the text that a CSV export would hold; only times stay typed."""
+"""Parquet. Values become the text that a CSV export would hold; times and vectors stay typed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,13 +30,23 @@ def read_parquet(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
     first_row = 1
     names = sorted(set(layout.columns.values()))
     with open_parquet(layout.path) as file:
-        batch_size = max(1, size // _BYTES_PER_ROW)
+        batch_size = max(1, size // _bytes_per_row(file, names))
         for batch in file.iter_batches(batch_size, columns=names, use_threads=False):
             frame = pl.DataFrame(pa.Table.from_batches([batch]))
             yield pl.DataFrame(
                 {ours: _column(frame[name], ours, layout) for ours, name in layout.columns.items()}
             ).with_columns(pl.int_range(first_row, first_row + len(frame)).alias(ROW))
             first_row += len(frame)
+
+
+def _bytes_per_row(file: pyarrow.parquet.ParquetFile, names: list[str]) -> int:
+    """Roughly, and mostly for the sake of long lists."""
+    if not file.metadata.num_row_groups:
+        return _BYTES_PER_ROW
+    group = file.metadata.row_group(0)
+    columns = map(group.column, range(group.num_columns))
+    values = sum(c.num_values for c in columns if c.path_in_schema.partition(".")[0] in names)
+    return max(_BYTES_PER_ROW, 4 * values // max(group.num_rows, 1))
 
 
 def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
@@ -50,6 +60,10 @@ def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
                 "Export them as text or integers."
             )
     try:
+        if values.dtype == pl.Array:
+            values = values.arr.to_list()
+        if values.dtype == pl.List and ours in layout.vectors:
+            return values.cast(pl.List(pl.Float32))
         if values.dtype == pl.List and ours in layout.list_separators:
             while values.dtype.inner == pl.List:  # type: ignore[attr-defined]
                 values = values.list.eval(pl.element().explode())
@@ -64,5 +78,5 @@ def _column(values: pl.Series, ours: str, layout: Layout) -> pl.Series:
         pass
     raise DataError(
         f"{layout.path}: {values.name!r} holds {values.dtype}, not text or numbers. "
-        "A list can be a feature with a `separator`; convert anything else."
+        "A list can be a feature with a `separator` or `type: vector`; convert anything else."
     )

@@ -13,7 +13,9 @@ from pipeline.ingestion.reading.numbers import (
     parse_numbers,
 )
 from pipeline.ingestion.reading.times import TimeFormat, parse_times
+from pipeline.ingestion.reading.vectors import parse_vectors
 from pipeline.records import MAX_LIST_LENGTH
+from pipeline.slots import NO_POSITION
 
 MAX_FIELD_BYTES = 4096
 FILE = "file"  # the number of a row's file
@@ -62,9 +64,16 @@ def type_rows(
         elif name == "label":
             typed[name] = parse_labels(values, config.data.positive, file.decimal)
             checks.append((typed[name].is_null(), BAD_LABEL, values))
-        elif name == "history":
+        elif name == "history" or name.startswith("label/"):
             typed[name] = parse_labels(values.fill_null("0"), None, None)
             checks.append((typed[name].is_null(), f"{spelling} is neither 0 nor 1", values))
+        elif name == "position":
+            typed[name] = _positions(values)
+            checks.append((typed[name].is_null(), f"{spelling} is not a whole number", values))
+        elif name in file.layout.vectors:
+            typed[name] = parse_vectors(values, file.layout.vectors[name])
+            texts = values if values.dtype == pl.String else typed[name]
+            checks.append((typed[name].is_null(), f"{spelling} is not a list of numbers", texts))
         elif name in number_columns(config):
             _refuse_ambiguous(chunk, name, file)
             typed[name] = parse_numbers(values, file.decimal).cast(pl.Float32)
@@ -77,8 +86,8 @@ def type_rows(
             typed[name] = values.fill_null("")
             if config.data.float_ids and name in ID_ROLES:
                 typed[name] = typed[name].str.replace(POINT_ZERO, "$1")
-    if file.source == "impressions" and "label" not in typed:
-        typed["label"] = pl.repeat(1, len(chunk), dtype=pl.Int8, eager=True)
+    for label in config.labels if file.source == "impressions" else ():
+        typed.setdefault(label.key, pl.repeat(1, len(chunk), dtype=pl.Int8, eager=True))
     number = chunk[FILE] if FILE in chunk else pl.lit(file.number, pl.Int32).alias(FILE)
     rows = pl.DataFrame(typed).with_columns(number, chunk[ROW])
     bad, is_bad = [], pl.repeat(False, len(chunk), eager=True)
@@ -87,6 +96,12 @@ def type_rows(
         bad.append(bad_rows(rows.select(FILE, ROW).filter(first), reason, values.filter(first)))
         is_bad |= failed
     return rows.filter(~is_bad), pl.concat(bad)
+
+
+def _positions(texts: pl.Series) -> pl.Series:
+    """Null for what is no whole number. A negative one stands for none, as an empty one does."""
+    numbers = parse_numbers(texts, None).fill_nan(NO_POSITION)
+    return numbers.clip(NO_POSITION).cast(pl.Int32, strict=False).set(numbers % 1 != 0, None)
 
 
 def bad_rows(rows: pl.DataFrame, reason: str, values: pl.Series) -> pl.DataFrame:

@@ -35,7 +35,12 @@ def as_blocks(
         if field.owner == "event":
             records[field.key] = ragged(tf.gather_nd(values, positions), event_splits)
         elif field.owner == "context":
-            records[field.key] = ragged(tf.reshape(values, [-1]), candidate_splits)
+            records[field.key] = ragged(end_to_end(values), candidate_splits)
         else:
             records[field.key] = ragged(values, each_row)
     return records, positions
+
+
+def end_to_end(by_row: tf.Tensor) -> tf.Tensor:
+    """[rows, candidates, ...] -> [all candidates, ...]"""
+    return tf.reshape(by_row, [-1, *by_row.shape[2:]])

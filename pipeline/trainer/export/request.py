@@ -1,9 +1,11 @@
 """The inputs of the served signatures, and the checks that TensorFlow Serving does not make."""
 
+from collections.abc import Mapping, Sequence
+
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.fields import item_features, request_fields
+from pipeline.fields import Field, request_fields
 from pipeline.records import MAX_TIME
 from pipeline.transform.schema import dtype_of
 
@@ -13,12 +15,17 @@ MAX_HISTORY = 1_000_000  # likewise, padding included
 EARLIEST_MILLISECONDS = 10**11  # 1973; as seconds it would be the year 5138
 
 
-def request_spec(config: Config, describes_items: bool = False) -> dict[str, tf.TensorSpec]:
-    fields = [*request_fields(config), *(item_features(config) if describes_items else [])]
+def request_spec(
+    config: Config, vector_sizes: Mapping[str, int], more: Sequence[Field] = ()
+) -> dict[str, tf.TensorSpec]:
+    """Only a vector's own axis has a fixed size."""
     specs = {"history_length": tf.TensorSpec([None], tf.int64, "history_length")}
-    for field in fields:
-        rank = 1 if field.owner == "user" or field.key == "time" else 2
-        specs[field.input] = tf.TensorSpec([None] * rank, dtype_of(field), field.input)
+    for field in (*request_fields(config), *more):
+        axes: list[int | None] = [None] * (1 if field.owner == "user" or field.key == "time" else 2)
+        dtype = dtype_of(field)
+        if field.type == "vector":
+            axes, dtype = [*axes, vector_sizes[field.name]], tf.float32
+        specs[field.input] = tf.TensorSpec(axes, dtype, field.input)
     return specs
 
 
@@ -62,16 +69,19 @@ def _shape_checks(request: Request) -> list[tf.Operation]:
     by_history = tf.concat([rank_1, shapes["history_time"][-1:]], axis=0)
     by_candidate = tf.concat([rank_1, shapes["item"][-1:]], axis=0)
     for name, shape in shapes.items():
-        if request[name].shape.rank == 1:
-            axes, wanted = "[B]", rank_1
+        declared = request[name].shape.as_list()
+        if declared.count(None) == 1:
+            axes, wanted = "B", rank_1
         elif name.startswith("history_"):
-            axes, wanted = "[B, L]", by_history
+            axes, wanted = "B, L", by_history
         else:
-            axes, wanted = "[B, N]", by_candidate
+            axes, wanted = "B, N", by_candidate
+        if size := declared[-1]:
+            axes, wanted = f"{axes}, {size}", tf.concat([wanted, [size]], axis=0)
         # The marker makes shapes of different ranks unequal, where they would broadcast.
         marked = [tf.pad(each, [[0, 1]], constant_values=-1) for each in (shape, wanted)]
         equal = tf.raw_ops.Equal(x=marked[0], y=marked[1], incompatible_shape_error=False)
-        message = f"{name} must have the shape {axes}, which here is"
+        message = f"{name} must have the shape [{axes}], which here is"
         checks.append(
             _require(tf.reduce_all(tf.reshape(equal, [-1])), message, wanted, "but has", shape)
         )

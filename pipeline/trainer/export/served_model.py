@@ -1,16 +1,23 @@
 """The exported graph: raw ids and times in, calibrated scores out."""
 
 import math
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.fields import MAIN_LABEL, item_features
+from pipeline.config.objectives import MAIN_LABEL
+from pipeline.fields import Field, event_features, item_features
+from pipeline.slots import first_slot
+from pipeline.trainer.calibration import final_logits
 from pipeline.trainer.dense_weights import saved_weights
-from pipeline.trainer.export.raw_blocks import as_blocks
+from pipeline.trainer.export.raw_blocks import as_blocks, end_to_end
 from pipeline.trainer.export.request import EARLIEST_MILLISECONDS, Request, checked
+from pipeline.trainer.export.weights import weights_table
 from pipeline.trainer.fit import Fitted
+from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
@@ -24,15 +31,18 @@ _VALUES_AT_ONCE = 2**22  # candidates times events times width; a larger request
 
 
 class _Scored(NamedTuple):
-    by_candidate: Columns  # the score, and each set of attention weights
+    by_candidate: Columns  # each probability, and each set of attention weights
     event_group: tf.Tensor  # the place of each event, or of its session, in what the model read
 
 
 class ServedModel:
-    """Its first three methods are the signatures, which all score through `_score`."""
+    """Its first four methods are the signatures, which all score through `_score`."""
 
-    def __init__(self, config: Config, data: TrainingData, fitted: Fitted) -> None:
-        self._config, self._fitted, self._ranker = config, fitted, Ranker(config)
+    def __init__(self, config: Config, data: TrainingData, fitted: Fitted, scratch: Path) -> None:
+        self._config, self._fitted = config, fitted
+        self._ranker = Ranker(config, vector_sizes=data.encoder.vector_sizes)
+        self._slot = first_slot(data.train.slots)
+        self._outputs = {label.key: config.output_of(label.name) for label in config.labels}
         self._encoder, self._clock = data.encoder, data.validation.clock
         self._catalog = {n: tf.Variable(v, False) for n, v in data.encoder.catalog.items()}
         self._tables = {
@@ -42,47 +52,76 @@ class ServedModel:
         self._item_records = tf.Variable(fitted.item_records, False)
         self.saved = [self._encoder.graph, self._item_records]
         self.saved += [*self._catalog.values(), *self._tables.values()]
+        if len(self._outputs) > 1:
+            self._weights = weights_table(config, scratch)
+            self.saved.append(self._weights)
         # A log timed from its own start gives no way to tell seconds from milliseconds.
-        in_unix_time = data.train.minutes["minute"][0] * MINUTE >= EARLIEST_MILLISECONDS
-        self._earliest_time = EARLIEST_MILLISECONDS if in_unix_time else 0
+        start = data.train.minutes[MAIN_LABEL]["minute"][0] * MINUTE
+        self._earliest_time = EARLIEST_MILLISECONDS if start >= EARLIEST_MILLISECONDS else 0
         self._score = tf.function(self._scored, autograph=False)
 
     def serving_default(self, **request: tf.Tensor) -> Columns:
-        request, log, _ = self._encoded(request)
-        return _by_row(self._score(log).by_candidate, request, "score")
+        return self._ranked(request)
 
     def with_item_features(self, **request: tf.Tensor) -> Columns:
-        request, log, _ = self._encoded(request, describes_items=True)
-        return _by_row(self._score(log).by_candidate, request, "score")
+        return self._ranked(request, item_features(self._config))
+
+    def with_event_features(self, **request: tf.Tensor) -> Columns:
+        return self._ranked(request, item_features(self._config), event_features(self._config))
 
     def explain(self, **request: tf.Tensor) -> Columns:
         request, log, positions = self._encoded(request)
         by_candidate, event_group = self._score(log)
         shape = tf.shape(request["history_time"], tf.int64)
         groups = tf.scatter_nd(positions, tf.cast(event_group, tf.int64) + 1, shape) - 1
-        return _by_row(by_candidate, request, *by_candidate) | {"history_group": groups}
+        return _by_row(self._with_score(by_candidate), request) | {"history_group": groups}
+
+    def _ranked(self, request: Request, *features: Sequence[Field]) -> Columns:
+        request, log, _ = self._encoded(request, *features)
+        by_candidate = self._score(log).by_candidate
+        chances = {name: by_candidate[name] for name in self._outputs.values()}
+        return _by_row(self._with_score(chances), request)
+
+    def _with_score(self, outputs: Columns) -> Columns:
+        if "score" in outputs:
+            return outputs
+        chances = tf.stack([outputs[name] for name in self._outputs.values()], axis=1)
+        weights = self._weights.lookup(tf.range(len(self._outputs), dtype=tf.int64))
+        return outputs | {"score": tf.reduce_sum(chances * weights, axis=1)}
 
     def _encoded(
-        self, request: Request, describes_items: bool = False
+        self, request: Request, of_items: Sequence[Field] = (), of_events: Sequence[Field] = ()
     ) -> tuple[Request, EncodedLog, tf.Tensor]:
         """The checked request, its log, and each event's position in the request."""
         request, real = checked(request, self._earliest_time)
         records, positions = as_blocks(self._config, request, real, self._clock)
-        features = item_features(self._config) if describes_items else []
-        for field in features:
-            given = tf.reshape(request[field.input], [-1])
-            records[field.key] = ragged(given, records["item"].row_splits)
+        # Given features are encoded as one page of a catalogue: the candidates', then the events'.
+        given = {field.name: [end_to_end(request[field.input])] for field in of_items}
+        for field in of_events:
+            given[field.name].append(tf.gather_nd(request[field.input], positions))
+        for name, parts in given.items():
+            values = tf.concat(parts, axis=0)
+            splits = tf.pad(tf.shape(values, tf.int64)[:1], [[1, 0]])
+            records[f"catalog/{name}"] = ragged(values, splits)
         encoded = self._encoder(records)
         log = EncodedLog.of(encoded, _values(self._catalog))
         log = log._replace(
             item_record=tf.gather(self._item_records.value(), encoded["item"].values)
         )
-        if features:
-            new = tf.where(encoded["item"].values == NO_ITEM)[:, 0]
-            given = columns(encoded, "catalog/")
-            changes = {field.name: tf.gather(given[field.name], new) for field in features}
-            log = log.with_items_changed(new, changes)
+        if of_items:
+            page, new = columns(encoded, "catalog/"), _not_in_catalog(encoded["item"])
+            log = log.with_items_changed(new, _rows_of(page, of_items, new))
+        if of_events:
+            new, candidates = _not_in_catalog(encoded["event/item"]), tf.size(log.item, tf.int64)
+            log = log.with_events_changed(new, _rows_of(page, of_events, candidates + new))
         return request, log, positions
+
+    def _chances(self, prediction: Prediction) -> Columns:
+        """By output, in the first slot."""
+        seen = {key: slots[self._slot] for key, slots in prediction.seen.items()}
+        labels, calibrations = self._config.labels, self._fitted.calibrations
+        logits = final_logits(labels, prediction.logits, seen, calibrations, tf.nn.softplus)
+        return {self._outputs[key]: tf.sigmoid(logit) for key, logit in logits.items()}
 
     def _scored(self, log: EncodedLog) -> _Scored:
         config, reach, count = self._config, self._ranker.reach, tf.size(log.item)
@@ -95,10 +134,9 @@ class ServedModel:
             # As constants, so that TensorFlow folds and fuses them.
             weights = saved_weights(self._ranker, self._fitted.state)
             weights = tf.nest.map_structure(tf.constant, weights)
-            (logits, attention), _ = self._ranker.stateless_call(*weights, batch, tables)
-            scale, shift = self._fitted.calibration
-            score = tf.sigmoid(scale * logits[MAIN_LABEL] + shift)
-            return _Scored({"score": score, **attention}, _groups(events, tf.size(log.event_time)))
+            prediction, _ = self._ranker.stateless_call(*weights, batch, tables)
+            by_candidate = self._chances(prediction) | prediction.attention
+            return _Scored(by_candidate, _groups(events, tf.size(log.event_time)))
 
         def add_part(start: tf.Tensor, so_far: _Scored) -> tuple[tf.Tensor, _Scored]:
             more = part(start)
@@ -109,7 +147,8 @@ class ServedModel:
             return start + size, _Scored(by_candidate, event_group)
 
         empty = {name: tf.zeros([0, reach.shape[0]]) for name in self._ranker.attention_names}
-        first = _Scored(empty | {"score": tf.zeros([0])}, tf.fill(tf.shape(log.event_time), -1))
+        empty |= {name: tf.zeros([0]) for name in self._outputs.values()}
+        first = _Scored(empty, tf.fill(tf.shape(log.event_time), -1))
         shapes = tf.nest.map_structure(lambda each: tf.TensorShape([None, *each.shape[1:]]), first)
         # This keeps the loop one op. Unrolled into switches, it would slow every op of a request.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
@@ -126,14 +165,22 @@ def _groups(events: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     return tf.math.unsorted_segment_max(group, events, count + 1)[:-1]
 
 
+def _not_in_catalog(items: tf.RaggedTensor) -> tf.Tensor:
+    return tf.where(items.values == NO_ITEM)[:, 0]
+
+
+def _rows_of(page: Columns, fields: Sequence[Field], rows: tf.Tensor) -> Columns:
+    return {field.name: tf.gather(page[field.name], rows) for field in fields}
+
+
 def _values(variables: dict[str, tf.Variable]) -> Columns:
     """Gathering from values, not variables, keeps TensorFlow from copying them on each read."""
     return {name: variable.value() for name, variable in variables.items()}
 
 
-def _by_row(by_candidate: Columns, request: Request, *names: str) -> Columns:
+def _by_row(by_candidate: Columns, request: Request) -> Columns:
     rows, candidates = tf.unstack(tf.shape(request["item"]), 2)
     return {
-        name: tf.reshape(by_candidate[name], [rows, candidates, *by_candidate[name].shape[1:]])
-        for name in names
+        name: tf.reshape(values, [rows, candidates, *values.shape[1:]])
+        for name, values in by_candidate.items()
     }

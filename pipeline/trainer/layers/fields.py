@@ -9,6 +9,7 @@ from keras import ops
 from pipeline.trainer.layers.backend import Tensor, gather
 
 _LARGEST_NUMBER = 5.0  # standard deviations
+_PROJECTION_DEVIATION = 0.1  # so that a projected vector starts as large as a category's embedding
 
 
 def embed(ids: Tensor, table: Tensor) -> Tensor:
@@ -37,3 +38,24 @@ class Scaler(keras.layers.Layer):
         standard = (number - self.scaler[0]) / self.scaler[1]
         value = ops.clip(ops.where(missing, 0.0, standard), -_LARGEST_NUMBER, _LARGEST_NUMBER)
         return ops.stack([value, ops.cast(missing, value.dtype)], axis=1)
+
+
+class Projection(keras.layers.Layer):
+    """[rows, size] -> [rows, width]: a linear map of a vector's direction and of its length.
+
+    A vector of zeros, or with a value that is not finite, is missing, and has a row of its own.
+    """
+
+    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size, start = size, keras.initializers.RandomNormal(stddev=_PROJECTION_DEVIATION)
+        self.kernel = self.add_weight(shape=(size, width), initializer=start, name="kernel")
+        self.rest = self.add_weight(shape=(2, width), initializer="zeros", name="rest")
+
+    def call(self, vectors: Tensor) -> Tensor:
+        vectors = ops.reshape(vectors, (-1, self.size))
+        length = ops.sqrt(ops.sum(ops.square(vectors), axis=1, keepdims=True))
+        present = ops.isfinite(length) & (length > 0)
+        direction = ops.where(present, vectors / length, 0.0)
+        rest = [ops.where(present, ops.log1p(length), 0.0), ops.cast(~present, vectors.dtype)]
+        return ops.matmul(direction, self.kernel) + ops.matmul(ops.concatenate(rest, 1), self.rest)

@@ -10,8 +10,8 @@ FIELD_GROUPS = ("item_fields", "event_fields", "user_fields", "impression_fields
 class Batch(NamedTuple):
     """Impressions that index into distinct histories, whose events index into distinct items.
 
-    A field is embedding rows, [rows] or [rows, values], or squashed numbers. The axes are those of
-    `pipeline.interest`. An event that has a kind indexes into `kinded`, not into the items.
+    A field is embedding rows, [rows] or [rows, values], squashed numbers, or vectors. The axes are
+    those of `pipeline.interest`. An event with a kind indexes into `kinded`, not into the items.
     """
 
     item_fields: dict[str, Tensor]  # [items]: the fields that describe events
@@ -30,4 +30,5 @@ class Batch(NamedTuple):
 
 class Prediction(NamedTuple):
     logits: dict[str, Tensor]  # by label: [impressions]
+    seen: dict[str, Tensor]  # by label that follows no other, with the position role: [slots]
     attention: dict[str, Tensor]  # by output of `explain`: [impressions, events or sessions]

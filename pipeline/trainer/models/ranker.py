@@ -1,5 +1,6 @@
 """The whole network: embeddings, an interest, and a final MLP for each label."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,12 +10,14 @@ from keras import ops
 
 from pipeline.config import Config
 from pipeline.errors import ConfigError
-from pipeline.fields import item_features, label_names, request_fields
+from pipeline.fields import item_features, request_fields
 from pipeline.interest import Attended, History, Reach, Shared
 from pipeline.trainer.layers.backend import Tensor, gather
-from pipeline.trainer.layers.fields import Scaler, embed
+from pipeline.trainer.layers.experts import Experts
+from pipeline.trainer.layers.fields import Projection, Scaler, embed
 from pipeline.trainer.layers.mlp import Mlp
 from pipeline.trainer.layers.similar_events import SimilarEvents
+from pipeline.trainer.layers.slot_tower import SlotTower
 from pipeline.trainer.models.batch import Batch, Prediction
 from pipeline.trainer.models.kinds import make_interest
 from pipeline.trainer.models.signals import counted_kinds, signal_vectors, signal_width
@@ -39,7 +42,11 @@ class Ranker(keras.Model):
     """
 
     def __init__(
-        self, config: Config, scalers: Mapping[str, Sequence[float]] | None = None, **kwargs: Any
+        self,
+        config: Config,
+        scalers: Mapping[str, Sequence[float]] | None = None,
+        vector_sizes: Mapping[str, int] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.settings = settings = config.model
@@ -53,27 +60,47 @@ class Ranker(keras.Model):
             for name, feature in config.features.items()
             if feature.is_number
         }
+        self.projections = {
+            name: Projection(size, config.embedding_size(name), name=f"{name}.projection")
+            for name, size in (vector_sizes or {}).items()
+        }
         inputs = sum(size for name, size in embedding_sizes(config).items() if name != "kind")
+        inputs += sum(map(config.embedding_size, config.vectors))
         inputs += 2 * len(self.scalers) + signal_width(config)
         inputs += len(trial.interests) * config.event_width * (2 if settings.match else 1)
         self.similar = SimilarEvents(name="similar") if settings.similar_events else None
         if self.similar:
             self.similar.build((None, config.event_width))
             inputs += 2 * counted_kinds(config) * config.event_width
-        self.heads = {
-            name: Mlp(settings.mlp, settings.activation, settings.dropout, name=f"{name}.head")
-            for name in label_names(config)
-        }
-        for head in self.heads.values():
-            head.build((None, inputs))
+        self._build_heads(config, inputs)
         self.built = True
+
+    def _build_heads(self, config: Config, inputs: int) -> None:
+        """With several objectives, experts take the place of the MLP's first layer."""
+        model, labels, widths = config.model, config.labels, config.model.mlp
+        self.experts = None
+        if len(labels) > 1:
+            width = math.ceil(widths[0] / 2)
+            self.experts = Experts(model.experts, width, len(labels), name="experts")
+            self.experts.build((None, inputs))
+            inputs, widths = width, widths[1:] or widths
+        self.heads, self.slot_towers = {}, {}
+        for label in labels:
+            name = label.key.replace("/", ".")
+            head = Mlp(widths, model.activation, model.dropout, name=f"{name}.head")
+            head.build((None, inputs))
+            self.heads[label.key] = head
+            if config.data.columns.position and not label.after:
+                self.slot_towers[label.key] = SlotTower(name=f"{name}.slots")
 
     def call(
         self, batch: Batch, tables: Mapping[str, Tensor], training: bool = False
     ) -> Prediction:
+        layers: dict[str, keras.Layer] = {**self.scalers, **self.projections}
+
         def vectors_of(fields: Mapping[str, Tensor]) -> list[Tensor]:
             return [
-                embed(values, tables[name]) if name in tables else self.scalers[name](values)
+                embed(values, tables[name]) if name in tables else layers[name](values)
                 for name, values in sorted(fields.items())
             ]
 
@@ -99,8 +126,13 @@ class Ranker(keras.Model):
             similar = gather(vectors, batch.signals["similar"])
             parts.append(self.similar(candidates, similar, batch.signals["is_similar"]))
         inputs = ops.concatenate(parts, axis=1)
-        logits = {name: head(inputs, training=training) for name, head in self.heads.items()}
-        return Prediction(logits, _attention(attended))
+        own_inputs = self.experts(inputs) if self.experts else [inputs]
+        logits = {
+            key: head(own, training=training)
+            for (key, head), own in zip(self.heads.items(), own_inputs, strict=True)
+        }
+        seen = {key: tower.logits() for key, tower in self.slot_towers.items()}
+        return Prediction(logits, seen, _attention(attended))
 
     def _tried_interest(self) -> Attended:
         """Builds the interest by a trial on two impressions, and holds it to the contract."""

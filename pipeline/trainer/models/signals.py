@@ -25,7 +25,7 @@ _COUNT_GAIN, _RECENCY_GAIN, _RECORD_GAIN = 0.3, 0.1, 0.25
 
 def counted_fields(config: Config) -> list[str | None]:
     """What an event can share with a candidate. Every event counts for None."""
-    return [None, *config.history_features]
+    return [None, *(name for name in config.history_features if name not in config.vectors)]
 
 
 def counted_kinds(config: Config) -> int:

@@ -74,11 +74,22 @@ class EncodedLog(NamedTuple):
 
     def with_items_changed(self, impressions: tf.Tensor, changes: Columns) -> Self:
         """These impressions get a copy of their item, with some columns replaced."""
-        originals = tf.gather(self.item, impressions)
+        log, item = self._with_copies(self.item, impressions, changes)
+        return log._replace(item=item)
+
+    def with_events_changed(self, events: tf.Tensor, changes: Columns) -> Self:
+        log, event_item = self._with_copies(self.event_item, events, changes)
+        return log._replace(event_item=event_item)
+
+    def _with_copies(
+        self, items: tf.Tensor, places: tf.Tensor, changes: Columns
+    ) -> tuple[Self, tf.Tensor]:
+        """Also `items`, with the copies at those places."""
+        originals = tf.gather(items, places)
         copies = take_rows(self.item_fields, originals) | changes
-        rows = tf.size(self.item_fields["item"]) + tf.range(tf.size(impressions))
-        return self._replace(
+        rows = tf.size(self.item_fields["item"]) + tf.range(tf.size(places))
+        log = self._replace(
             item_fields=append_rows(self.item_fields, copies),
             identity=tf.concat([self.identity, tf.gather(self.identity, originals)], axis=0),
-            item=tf.tensor_scatter_nd_update(self.item, impressions[:, None], rows),
         )
+        return log, tf.tensor_scatter_nd_update(items, places[:, None], rows)

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.evaluation.metrics import weights_of
-from pipeline.fields import label_names
 from pipeline.interest import Reach
 from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.stream.drawing import Drawer
@@ -24,7 +23,8 @@ class Example(NamedTuple):
 
     batch: Batch
     rows: Columns
-    labels: Columns
+    labels: Columns  # by label: [impressions]
+    slots: tf.Tensor  # [impressions]
     weights: tf.Tensor  # [impressions]: about 1, and 0 for one that only fills the batch
 
 
@@ -45,20 +45,20 @@ class Examples:
     def of(self, batches: Batches) -> tf.data.Dataset:
         window = batches.window
         with tf.device("CPU"):
-            names = label_names(self._config)
-            labels = {name: tf.constant(window.impressions[name], tf.float32) for name in names}
+            rows, keys = window.impressions, [label.key for label in self._config.labels]
+            labels = {key: tf.constant(rows[key], tf.float32) for key in keys}
             steps = self._drawn + tf.range(len(batches.counts), dtype=tf.int64)
             plan = (steps, tf.constant(batches.chosen), tf.constant(batches.counts))
             self._drawn += len(batches.counts)
-            weights = tf.constant(weights_of(window.impressions), tf.float32)
-            arguments = (window.log, labels, weights, plan)
+            weights = tf.constant(weights_of(rows), tf.float32)
+            arguments = (window.log, labels, tf.constant(rows["slot"].to_numpy()), weights, plan)
             if not self._traced:
                 signature = tf.nest.map_structure(_of_any_size, arguments)
                 self._traced = tf.function(self._dataset, signature, autograph=False)
             return self._traced(*arguments)
 
     def _dataset(
-        self, log: EncodedLog, labels: Columns, weights: tf.Tensor, plan: tuple
+        self, log: EncodedLog, labels: Columns, slots: tf.Tensor, weights: tf.Tensor, plan: tuple
     ) -> tf.data.Dataset:
         drawer = Drawer(self._config, self._reach, log)
 
@@ -66,7 +66,9 @@ class Examples:
         def prepare(step: tf.Tensor, chosen: tf.Tensor, count: tf.Tensor) -> Example:
             batch, rows = self._with_own_rows(drawer.draw(chosen)[0], step)
             counted = tf.where(tf.range(tf.size(chosen)) < count, tf.gather(weights, chosen), 0.0)
-            example = Example(batch, rows, take_rows(labels, chosen), counted)
+            example = Example(
+                batch, rows, take_rows(labels, chosen), tf.gather(slots, chosen), counted
+            )
             return self._finish(example) if self._finish else example
 
         planned = tf.data.Dataset.from_tensor_slices(plan)

@@ -35,7 +35,7 @@ def in_a_fixed_shape(example: Example, table_rows: Mapping[str, int]) -> Example
 
 def _field(values: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """The width of lists differs between windows, so it becomes a power of two."""
-    if values.shape.rank == 2:
+    if values.shape.rank == 2 and values.dtype.is_integer:
         width, widths = tf.shape(values)[1], 2 ** tf.range(8)
         values = tf.pad(values, [[0, 0], [0, tf.reduce_min(widths[widths >= width]) - width]])
     return _padded(values, size)

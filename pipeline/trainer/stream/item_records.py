@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.config.values import MILLISECOND
 from pipeline.evaluation.baselines import SMOOTHING
-from pipeline.fields import MAIN_LABEL
 from pipeline.ingestion.timing import DAY, HOUR
 from pipeline.records import MAX_TIME
 
@@ -23,8 +23,7 @@ _MOST_ROWS = 2_000_000  # of items and hours. Past it, days take the place of ho
 
 class ItemRecords:
     def __init__(self, config: Config) -> None:
-        objective = config.objective
-        self._wait = objective.window // MILLISECOND if objective and objective.events else 0
+        self._wait = config.labels[0].wait // MILLISECOND
         self._step = 1
         columns = ("item", "hour", "shown", "clicks")
         self._table = pl.DataFrame(schema=dict.fromkeys(columns, pl.Int64))

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from pipeline.config import Config
-from pipeline.fields import MAIN_LABEL
-from pipeline.trainer.stream.minutes import MINUTE
+from pipeline.config.labels import MASKED
+from pipeline.config.objectives import MAIN_LABEL
+from pipeline.evaluation.metrics import weights_of
+from pipeline.trainer.stream.minutes import MINUTE, Minutes
 from pipeline.trainer.stream.training_data import Split
 from pipeline.trainer.stream.windows import Window
 
@@ -52,26 +55,49 @@ class Schedule:
         split: Split,
         size: int,
         devices: int,
-        minutes: np.ndarray | None = None,
+        minutes: Minutes | None = None,
     ) -> None:
         self._settings, self._split = config.training, split
         self._size, self._devices = math.ceil(size / devices), devices
         self._random = np.random.default_rng(config.seed)
-        self._minutes = split.minutes["minute"].to_numpy() if minutes is None else minutes
-        rows = split.minutes["impressions"].to_numpy()
-        share = np.average(np.isin(split.minutes["minute"], self._minutes), weights=rows)
+        self._minutes = minutes or {k: t["minute"].to_numpy() for k, t in split.minutes.items()}
+        self._reweighs = not config.predicts_one_logit and config.training.keep_negatives < 1
+        self._kept_share = _kept(config, split) / split.impressions
+        every, taught = split.minutes[MAIN_LABEL], np.concatenate(list(self._minutes.values()))
+        share = np.average(
+            np.isin(every["minute"], taught), weights=every["impressions"].to_numpy()
+        )
         self.rough_steps = math.ceil(_kept(config, split) * share / size)
 
     def epoch(self) -> Iterator[Batches]:
         shards = self._split.shards
         turns = self._turns(np.arange(len(shards)))
         for window in self._split.windows([shards[each] for each in np.argsort(turns)]):
-            if len(wanted := self._wanted(window)):
+            window = window._replace(impressions=self._as_taught(window.impressions))
+            if len(wanted := self._wanted(window.impressions)):
                 yield Batches.of(window, self._shuffled(window, wanted), self._size, self._devices)
 
-    def _wanted(self, window: Window) -> np.ndarray:
-        is_new = np.isin(window.impressions["time"].to_numpy() // MINUTE, self._minutes)
-        is_click = window.impressions[MAIN_LABEL].to_numpy() == 1
+    def _as_taught(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Masks each label outside its minutes, and lets a kept negative stand for the others."""
+        minute = pl.col("time") // MINUTE
+        rows = rows.with_columns(
+            pl.when(minute.is_in(pl.Series(taught).implode()))
+            .then(key)
+            .otherwise(MASKED)
+            .alias(key)
+            for key, taught in self._minutes.items()
+        )
+        if not self._reweighs:
+            return rows
+        stands_for = np.where(self._best_label(rows) == 1, 1, 1 / self._settings.keep_negatives)
+        return rows.with_columns(weight=weights_of(rows) * stands_for * self._kept_share)
+
+    def _best_label(self, rows: pl.DataFrame) -> np.ndarray:
+        return rows.select(*self._minutes).max_horizontal().to_numpy()
+
+    def _wanted(self, rows: pl.DataFrame) -> np.ndarray:
+        label = self._best_label(rows)
+        is_new, is_click = label != MASKED, label == 1
         skips = np.flatnonzero(is_new & ~is_click)
         kept = math.ceil(len(skips) * self._settings.keep_negatives)
         wanted = is_new & is_click

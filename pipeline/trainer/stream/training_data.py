@@ -8,10 +8,11 @@ import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.config.objectives import MAIN_LABEL
 from pipeline.evaluation.blocks import split_files
 from pipeline.evaluation.metrics import weights_of
-from pipeline.fields import MAIN_LABEL
 from pipeline.records import CATALOG, TRAIN, VALIDATION
+from pipeline.slots import SLOTS
 from pipeline.trainer.stream.item_records import ItemRecords
 from pipeline.trainer.stream.minutes import by_minute, summed_by_minute
 from pipeline.trainer.stream.newcomers import Newcomers
@@ -24,11 +25,15 @@ Prepare = Callable[[Window], Window]
 class Split:
     """Impressions to learn from. It is read once to be counted, and stays if it fits one window."""
 
-    def __init__(self, reader: WindowReader, shards: list[str], prepare: Prepare) -> None:
+    def __init__(
+        self, config: Config, reader: WindowReader, shards: list[str], prepare: Prepare
+    ) -> None:
         self._reader, self._prepare = reader, prepare
         self.shards = shards
         """Those of a long training split are in order of their periods."""
-        self.minutes = summed_by_minute([])
+        self.minutes = {label.key: summed_by_minute([]) for label in config.labels}
+        self.slots = np.zeros(SLOTS, np.int64)
+        """The impressions in each."""
         self.impressions = self.clicks = self.events_seen = self.until = 0
         self.weight = 0.0
         self._kept: Window | None = None
@@ -37,7 +42,9 @@ class Split:
         for number, window in enumerate(self._reader.read(self.shards)):
             rows = window.impressions
             self._kept = None if number else window
-            self.minutes = summed_by_minute([self.minutes, by_minute(rows)])
+            for key, so_far in self.minutes.items():
+                self.minutes[key] = summed_by_minute([so_far, by_minute(rows, key)])
+            self.slots += np.bincount(rows["slot"], minlength=SLOTS)
             self.impressions += len(rows)
             self.clicks += int(rows[MAIN_LABEL].sum())
             self.events_seen += int(rows["events_seen"].sum())
@@ -66,7 +73,7 @@ class TrainingData:
             self.encoder = Encoder(config, graph_dir, split_files(examples_dir, CATALOG))
         reader = WindowReader(config, self.encoder, window)
         self.train, self.newest = (
-            Split(reader, split_files(examples_dir, split), self._as_it_was_known)
+            Split(config, reader, split_files(examples_dir, split), self._as_it_was_known)
             for split in (TRAIN, VALIDATION)
         )
         """`newest` is the validation split, for when it has done its job."""
@@ -83,11 +90,20 @@ class TrainingData:
                     records = self.item_records[TRAIN][each.impressions["item"]]
                     self.validation = each.with_item_records(records)
             self.item_records[name] = self._records.frozen(len(self.encoder.catalog["item"]))
+        self.own_validation: dict[str, Window] = {}
+        """By label, for those that lag."""
+        for label in config.labels:
+            if label.lags:
+                first = next(reader.read(split_files(examples_dir, label.split(VALIDATION))))
+                self.own_validation[label.key] = self._with_records(first)
+
+    def _with_records(self, window: Window) -> Window:
+        items, times = (window.impressions[name].to_numpy() for name in ("item", "time"))
+        return window.with_item_records(self._records.at(items, times))
 
     def _as_it_was_known(self, window: Window) -> Window:
         """No row has an embedding or a record that came later. Weights average 1 over training."""
         rows = window.impressions
         if "weight" in rows:
             rows = rows.with_columns(pl.col("weight") * self.train.impressions / self.train.weight)
-        records = self._records.at(rows["item"].to_numpy(), rows["time"].to_numpy())
-        return self._newcomers.hidden(window._replace(impressions=rows).with_item_records(records))
+        return self._newcomers.hidden(self._with_records(window._replace(impressions=rows)))

@@ -9,8 +9,9 @@ import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.fields import CLOCK_KEYS, block_fields, label_names
+from pipeline.fields import CLOCK_KEYS, block_fields
 from pipeline.records import Clock
+from pipeline.slots import NO_POSITION, slot_of
 from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.transform.encoder import Encoder, joined
 from pipeline.transform.history import content_keys
@@ -26,7 +27,7 @@ Item = TypeVar("Item")
 
 class Window(NamedTuple):
     log: EncodedLog
-    impressions: pl.DataFrame  # user (a hash), item (a row), labels, any weight, and `_KEPT`
+    impressions: pl.DataFrame  # user (a hash), item (a row), labels, slot, any weight, and `_KEPT`
     by_request: bool  # how same-moment GAUC is taken
     clock: Clock
 
@@ -68,10 +69,11 @@ class WindowReader:
         return encoded, tf.add_n([tf.size(field.flat_values) for field in encoded.values()])
 
     def _digests(self, raw: Records) -> tf.Tensor:
-        """Of each impression's row, but for its user: a logged-out one's name is not stable."""
+        """Of each impression's row, but for its labels, and its user, whose name may not last."""
         digest = tf.constant(0, tf.int64)
         for field in block_fields(self._config):
-            if field.owner == "context" and (field.role != "training" or field.key == "weight"):
+            is_logged = field.role == "input" or field.key in ("weight", "position")
+            if field.owner == "context" and is_logged:
                 values = raw[field.key].values
                 if values.dtype == tf.string:
                     values = content_keys(values)
@@ -86,10 +88,13 @@ class WindowReader:
         with tf.device("CPU"):
             records = joined(chunks)
             log = EncodedLog.of(records, self._encoder.catalog)
-        names = ("item", *_KEPT, *label_names(self._config))
+        names = ("item", *_KEPT, *(label.key for label in self._config.labels))
         impressions = {name: records[name].values.numpy() for name in names}
         if "weight" in records:
             impressions["weight"] = records["weight"].values.numpy()
+        unplaced = np.full(len(impressions["item"]), NO_POSITION)
+        positions = records["position"].values.numpy() if "position" in records else unplaced
+        impressions["slot"] = slot_of(positions).astype(np.int32)
         impressions["user"] = records["user_key"].values.numpy()[log.block]
         by_request, *clock = (int(records[key].values[0]) for key in ("by_request", *CLOCK_KEYS))
         return Window(log, pl.DataFrame(impressions), bool(by_request), Clock(*clock))
