@@ -20,7 +20,7 @@ SPEED = {
     "memory": "memory",
     "grpc": "commands",
 }
-QUALITY = dict.fromkeys(("quality", "shops", "race"), "quality")
+QUALITY = dict.fromkeys(("quality", "shops", "race", "sequences"), "quality")
 QUALITY |= {"ablation": "ablation", "daily": "daily"}
 QUALITY |= dict.fromkeys(("joint", "purchases", "positions", "vectors"), "objectives")
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}

@@ -1,18 +1,17 @@
 """Test metrics, beside LightGBM's and DeepCTR's."""
 
 import statistics
-import time
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from benchmarks import trials
 from benchmarks.harness import Setup, bench_for, print_table
+from benchmarks.models import training_speed
+from benchmarks.peers.timing import BATCH
 from benchmarks.shops import write_shops
 from pipeline.config import Config, load_config
 from pipeline.runners.comparison import ITEM_RATE, Bench, Trial
-from pipeline.trainer.fit import Training, new_learner
-from serving.memory import keeping_all_freed_memory
 
 SEEDS = (1, 2, 3)
 _METRICS = {
@@ -70,29 +69,28 @@ def _truth(config: Config, bench: Bench) -> Trial:
     return Trial(joined.select(score="true_probability"))
 
 
-def race(setup: Setup) -> None:
-    """DeepCTR's test metrics, and each side's time to DeepCTR's best validation GAUC.
-
-    Its events have no kind, so both sides' histories hold clicks alone.
-    """
+def race(setup: Setup, kinds: Sequence[str] = ("din", "dsin")) -> None:
+    """One seed. DeepCTR's events have no kind, so both sides' histories hold clicks alone."""
 
     def rows(log: Config, bench: Bench) -> Iterator[list[str]]:
-        for kind in ("din", "dsin"):
+        for kind in kinds:
             config = log.changed({"model.kind": kind})
-            trial, peer = trials.deepctr(setup, bench, config)
-            level = peer["validation_gauc"]
-            figures = _cells([*_measured(bench, [trial]), level])
-            yield [kind, *figures, f"{peer['seconds']:.0f}", _seconds_to(level, bench, config)]
+            theirs, peer = trials.deepctr(setup, bench, config)
+            speeds = _speeds(peer["seconds"], peer["rows_per_second"], peer["ranking_ms"])
+            yield [f"DeepCTR's {kind.upper()}", *_cells(_measured(bench, [theirs])), *speeds]
+            ours = bench.trial(config)
+            steady = training_speed(config.changed({"training.batch_size": BATCH}), bench.data)
+            speeds = _speeds(ours.training_seconds, steady, ours.ranking_ms)
+            yield [kind.upper(), *_cells(_measured(bench, [ours])), *speeds]
 
-    header = [*_HEADER, "Validation GAUC", "DeepCTR, s", "dinflow, s"]
+    header = [*_HEADER, "Training, s", "Rows/s", "Ranking, ms"]
     for log in (load_config(file).changed({"data.event_kinds": False}) for file in setup.logs):
-        print_table(f"{log.name}: DeepCTR at its best epoch", header, rows(log, bench_for(log)))
+        print_table(f"{log.name}, beside DeepCTR", header, rows(log, bench_for(log)))
 
 
-@keeping_all_freed_memory()
-def _seconds_to(gauc: float, bench: Bench, config: Config) -> str:
-    started = time.perf_counter()
-    for check, *_ in Training(config, bench.data, new_learner(config, bench.data)).epochs():
-        if (check.gauc or 0) >= gauc:
-            return f"{time.perf_counter() - started:.0f}"
-    return "not reached"
+def sequences(setup: Setup) -> None:
+    race(setup, ("dien", "bst"))
+
+
+def _speeds(seconds: float | None, rows_per_second: float, ranking_ms: float | None) -> list[str]:
+    return [f"{seconds:.0f}", f"{rows_per_second:,.0f}", f"{ranking_ms:.1f}"]

@@ -51,7 +51,7 @@ def lightgbm(setup: Setup, bench: Bench, config: Config, seeds: Sequence[int]) -
 
 
 def deepctr(setup: Setup, bench: Bench, config: Config) -> tuple[Trial, dict[str, float]]:
-    """Also its best validation GAUC, and its time to that."""
+    """Also its seconds of training, and its speed."""
     data = bench.data
     test = WindowReader(config, data.encoder).read(split_files(bench.examples_dir, TEST))
     splits = (data.train.windows(), [data.validation], test)

@@ -26,15 +26,13 @@ def write_arrays(
     for window in windows:
         drawer, count = Drawer(config, ranker.reach, window.log), len(window.impressions)
         parts["label"].append(window.impressions[MAIN_LABEL].to_numpy().astype(np.float32))
-        parts["user"].append(window.impressions["user"].rle_id().to_numpy())
         for start in range(0, count, _AT_ONCE):
             batch, _ = drawer.draw(tf.range(start, min(start + _AT_ONCE, count)))
             for name, values in _arrays(ranker, batch):
                 parts[name].append(values)
     arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
-    np.savez_compressed(
-        file, **arrays, **{f"rows/{n}": rows for n, rows in data.encoder.table_rows.items()}
-    )
+    sizes = {f"rows/{name}": rows for name, rows in data.encoder.table_rows.items()}
+    np.savez_compressed(file, kind=config.model.kind, **arrays, **sizes)
 
 
 def _arrays(ranker: Ranker, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:

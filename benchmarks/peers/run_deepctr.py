@@ -15,14 +15,13 @@ from benchmarks.peers.timing import (
     median_milliseconds,
     rows_per_second,
 )
-from pipeline.evaluation.metrics import gauc
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 mock.patch("requests.get").start()  # on import it asks the package index for its latest version
 
 import tensorflow as tf
 from deepctr.feature_column import DenseFeat, SparseFeat, VarLenSparseFeat
-from deepctr.models import DIN, DSIN
+from deepctr.models import BST, DIEN, DIN, DSIN
 
 EMBEDDING, HEADS, EPOCHS = 16, 8, 6
 Arrays = dict[str, np.ndarray]
@@ -33,7 +32,7 @@ def group(arrays: Arrays, prefix: str) -> Arrays:
 
 
 def build(arrays: Arrays) -> tf.keras.Model:
-    """DIN for flat histories and DSIN for sessions, with whole-table L2 off: their fast setting."""
+    """With whole-table L2 off, which is their fast setting."""
     rows, histories = group(arrays, "rows/"), group(arrays, "history/")
     columns = [SparseFeat(name, int(rows[name]), EMBEDDING) for name in group(arrays, "field/")]
     columns += [DenseFeat(name) for name in group(arrays, "number/")]
@@ -49,9 +48,13 @@ def build(arrays: Arrays) -> tf.keras.Model:
             for name, values in histories.items()
         ]
 
-    shape = histories["item"].shape
-    if len(shape) == 2:
-        return DIN(columns + listed("hist_", length_name="length"), list(histories), **shared)
+    kind, shape = str(arrays["kind"]), histories["item"].shape
+    if kind != "dsin":
+        columns += listed("hist_", length_name="seq_length")
+        if kind == "dien":
+            columns += listed("neg_hist_", length_name="seq_length")
+            shared |= {"gru_type": "AUGRU", "use_negsampling": True}
+        return {"din": DIN, "dien": DIEN, "bst": BST}[kind](columns, list(histories), **shared)
     columns += [column for k in range(shape[1]) for column in listed(f"sess_{k}_")]
     depth = EMBEDDING * len(histories) // HEADS
     return DSIN(columns, list(histories), shape[1], True, depth, HEADS, **shared)
@@ -61,11 +64,24 @@ def inputs(arrays: Arrays) -> Arrays:
     given = group(arrays, "field/") | group(arrays, "number/")
     for name, values in group(arrays, "history/").items():
         if values.ndim == 2:
-            given |= {f"hist_{name}": values, "length": arrays["length"]}
+            given |= {f"hist_{name}": values, "seq_length": arrays["length"]}
+            if arrays["kind"] == "dien":
+                given[f"hist_{name}"] = _oldest_first(values, arrays["length"])
+                given[f"neg_hist_{name}"] = _sampled(arrays[f"field/{name}"], values)
         else:
             given |= {f"sess_{k}_{name}": values[:, k] for k in range(values.shape[1])}
             given["sess_length"] = arrays["length"]
     return {name: values.reshape(len(values), -1) for name, values in given.items()}
+
+
+def _oldest_first(histories: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    places = (lengths[:, None] - 1 - np.arange(histories.shape[1])) % histories.shape[1]
+    return np.take_along_axis(histories, places, axis=1)
+
+
+def _sampled(shown: np.ndarray, histories: np.ndarray) -> np.ndarray:
+    """One seed, so that each field is of the same items."""
+    return np.random.default_rng(0).choice(shown, histories.shape) * (histories > 0)
 
 
 def speed(arrays: Arrays) -> dict[str, float]:
@@ -92,27 +108,27 @@ def logits(model: tf.keras.Model, arrays: Arrays) -> np.ndarray:
 
 
 def quality(train: Arrays, validation: Arrays, test: Arrays, logits_file: str) -> dict[str, float]:
-    """Adam, batches of 1,024, and the best epoch by validation GAUC. Stops once that falls.
+    """Adam, batches of 1,024, and the best epoch by validation log loss. Stops once that rises.
 
     As in dinflow, a pass over validation follows. Its logits are from before that.
     """
     tf.keras.utils.set_random_seed(1)
-    started, best = time.perf_counter(), {"validation_gauc": 0.0}
+    started, best = time.perf_counter(), np.inf
     model, given = build(train), inputs(train)
     model.compile(tf.keras.optimizers.legacy.Adam(), "binary_crossentropy")
     for _ in range(EPOCHS):
         model.fit(given, train["label"], batch_size=1024, verbose=0)
-        score = logits(model, validation)
-        reached = gauc(validation["user"], validation["label"], score).mean
-        if reached <= best["validation_gauc"]:
+        logit = logits(model, validation)
+        loss = np.mean(np.logaddexp(0, logit) - validation["label"] * logit)
+        if loss >= best:
             break
-        best = {"validation_gauc": reached, "seconds": time.perf_counter() - started}
-        weights = model.get_weights()
+        best, weights = loss, model.get_weights()
     model.set_weights(weights)
     unlearned = logits(model, validation)
     model.fit(inputs(validation), validation["label"], batch_size=1024, verbose=0)
+    seconds = time.perf_counter() - started
     np.savez(logits_file, validation=unlearned, test=logits(model, test))
-    return best
+    return {"seconds": seconds} | speed(train)
 
 
 if __name__ == "__main__":

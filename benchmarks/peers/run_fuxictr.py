@@ -39,7 +39,7 @@ class Din(torch.nn.Module):
 
 
 def speed(arrays: dict[str, np.ndarray], device: str = "cpu") -> dict[str, float]:
-    del arrays["user"]
+    del arrays["kind"]
     rows = {key[5:]: int(arrays.pop(key)) for key in list(arrays) if key.startswith("rows/")}
     model = Din(rows, [key[8:] for key in arrays if key.startswith("history/")]).to(device)
     optimizer = torch.optim.Adagrad(model.parameters(), 0.05)

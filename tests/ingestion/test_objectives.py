@@ -23,7 +23,7 @@ def shop(folder, orders, objectives=(), order_header=HEADER[:3], shown=None, **d
     buy = {"events": write_csv(folder / "orders.csv", order_header, orders), "window": "2d"}
     objectives = {"click": {"column": "click"}, "buy": buy | {"after": "click"}} | dict(objectives)
     log, columns = write_csv(folder / "log.csv", HEADER, shown), {n: n for n in HEADER[:4]}
-    return configure(log, None, objectives, columns=columns, split=BY_DAY, **data)
+    return configure(log, None, objectives, columns=columns, split=BY_DAY, page_gap=0, **data)
 
 
 def labels(result, split, name):
