@@ -49,6 +49,7 @@ DAYS, DAY_FIELD = "days", "_day"  # the flat sample's fourth split, and its own 
 CLICK, SKIP = "click", "skip"  # the kinds of event when there is no behaviour log
 FIELD_SEPARATOR = "\x1f"  # joins an event's fields into its content
 KEY_RANGE = 2**63 - 1
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 MAX_TIME = 2**43  # the year 2248; times lie in [0, MAX_TIME)
 MAX_LIST_LENGTH = 100  # values in one multi-valued field
 

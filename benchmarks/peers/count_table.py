@@ -13,8 +13,7 @@ from pipeline.config import Config
 from pipeline.config.values import MILLISECOND
 from pipeline.evaluation.requests import Questions
 from pipeline.evaluation.slicing import slice_field
-from pipeline.ingestion.timing import DAY, HOUR
-from pipeline.records import MAX_TIME
+from pipeline.records import DAY, HOUR, MAX_TIME
 
 _SMOOTHING = 10  # impressions at the mean rate
 _MOST_CATEGORIES = 200  # of a column that the trees split on; a larger one gives only its rate

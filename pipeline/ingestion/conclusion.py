@@ -30,9 +30,8 @@ from pipeline.ingestion.summary import (
     SplitSummary,
     Summary,
 )
-from pipeline.ingestion.timing import DAY
 from pipeline.ingestion.writing import write_records
-from pipeline.records import BLOCK_SPLITS, CATALOG, TRAIN
+from pipeline.records import BLOCK_SPLITS, CATALOG, DAY, TRAIN
 
 _WORTH_A_NOTE = 0.01
 

@@ -14,8 +14,7 @@ from pipeline.ingestion.catalog import is_missing
 from pipeline.ingestion.days import day_of
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries, covers_its_day
-from pipeline.ingestion.timing import DAY
-from pipeline.records import BLOCK_SPLITS, DAY_FIELD, DAYS
+from pipeline.records import BLOCK_SPLITS, DAY, DAY_FIELD, DAYS
 from pipeline.vectors import unpack_vectors
 
 _NEWEST_DAYS = 28

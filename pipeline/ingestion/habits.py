@@ -10,7 +10,7 @@ from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND
 from pipeline.ingestion.ids import is_stranger
 from pipeline.ingestion.summary import Habits
-from pipeline.ingestion.timing import DAY, HOUR, MINUTE, SECOND
+from pipeline.records import DAY, HOUR, MINUTE, SECOND
 
 # The upper ends of the bands in which gaps are counted. A last band takes all longer gaps.
 _BANDS = [n * SECOND for n in (1, 2, 5, 10, 30)] + [n * MINUTE for n in (1, 2, 5, 10, 30)]

@@ -31,7 +31,7 @@ from pipeline.ingestion.reading.rows import InputFile
 from pipeline.ingestion.scratch import Scratch, Stored
 from pipeline.ingestion.set_aside import NO_USER, Ledger
 from pipeline.ingestion.vector_sizes import Sizes, find_sizes, size_problems
-from pipeline.records import Clock
+from pipeline.records import DAY, HOUR, Clock
 
 Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
 
@@ -97,9 +97,9 @@ class Intake:
             counts.tables[source] = self.scratch.store(rows)
         elif "time" in rows:
             counts.times[source] = extremes(rows["time"])
-            counts.days[source] = count_values(rows["time"] // timing.DAY)
+            counts.days[source] = count_values(rows["time"] // DAY)
             if source == "impressions":
-                counts.hours = count_values(rows["time"] // timing.HOUR)
+                counts.hours = count_values(rows["time"] // HOUR)
             if source != "behaviors":
                 counts.digests = day_digests(rows, data.time_zone)
             if data.behaviors or is_outcomes(source):

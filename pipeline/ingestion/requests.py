@@ -15,7 +15,7 @@ from pipeline.ingestion.ids import is_stranger
 from pipeline.ingestion.partitions import FURTHER_LABELS, changes
 from pipeline.ingestion.set_aside import CLICK_ROW, NO_USER, REPEAT, Ledger
 from pipeline.ingestion.summary import Habits
-from pipeline.ingestion.timing import DAY
+from pipeline.records import DAY
 
 _LONGEST_PAGE = 60  # gaps; a robot that never pauses would otherwise make one request
 _LONGEST_REQUEST = DAY  # after this, its id is taken to be reused

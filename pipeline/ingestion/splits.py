@@ -13,8 +13,7 @@ import polars as pl
 
 from pipeline.config.data import Data
 from pipeline.config.values import MILLISECOND, to_milliseconds
-from pipeline.ingestion.timing import DAY, HOUR
-from pipeline.records import TEST, TRAIN, VALIDATION
+from pipeline.records import DAY, HOUR, TEST, TRAIN, VALIDATION
 
 BUCKET = 2**22
 DEFAULT_SHARE, DEFAULT_CAP = 0.1, 500_000

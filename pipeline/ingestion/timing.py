@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from pipeline.records import MAX_TIME, Clock
+from pipeline.records import DAY, HOUR, MAX_TIME, MINUTE, SECOND, Clock
 
-SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 _MIN_GAP_DAYS = 30
 _MIN_SILENCE_HOURS, _RECENT_HOURS = 3, 14 * 24
 _STRAGGLING_SHARE = 0.01  # of a recent day's rows

@@ -8,7 +8,8 @@ import polars as pl
 from pipeline.config import Config
 from pipeline.config.objectives import MAIN_LABEL
 from pipeline.evaluation.blocks import read_catalog
-from pipeline.trainer.stream.minutes import MINUTE, Minutes
+from pipeline.records import MINUTE
+from pipeline.trainer.stream.minutes import Minutes
 from pipeline.trainer.stream.training_data import TrainingData
 
 # Shares of the training split. One pass over a row teaches less than a cold start's epochs do.

@@ -178,6 +178,6 @@ def test_the_report_slices_by_any_column_and_names_no_user(story):
 
 def test_rows_that_a_version_was_trained_on_are_no_test_scores(story):
     config = story["config"].changed({"data.split": {"validation": "1d", "test": "6d"}})
-    assert api.score(config)["time"].min() // DAY == START // DAY + 5
+    assert api.score(config)["time"].min() // DAY == START // DAY + 6  # 5 was validation
     with pytest.raises(DataError, match="Version 1 was trained on the whole period of the valid"):
         api.score(config, "validation")

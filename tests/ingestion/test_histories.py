@@ -80,9 +80,10 @@ def test_blocks_carry_exactly_the_visible_events(tmp_path, log, behaviors, cut, 
             assert len(needed) <= size[1] + sum(most for _, most in served)
             empty += sum(not visible_events(events, t, clock, *cut) for t in block["time"])
         assert result.summary.splits[split].empty_histories == empty
-    met = {row[:2] for row in result.impressions("train")}
+    learned = result.impressions("train", "validation")
+    met = {row[:2] for row in learned}
     for user in {user for user, _ in met}:
-        shown = [time for who, _, time, _ in result.impressions("train") if who == user]
+        shown = [time for who, _, time, _ in learned if who == user]
         events = [(time, item) for who, item, time in source if who == user]
         reached = visible_events(events, max(shown), clock, cut[0], 99)
         too_old = max(0, len(visible_events(events, min(shown), clock, cut[0], 99)) - cut[1])
@@ -121,6 +122,7 @@ def test_later_rows_change_no_earlier_block(tmp_path, log, later):
     after = run(make_config(tmp_path, log + later, split=split))
     for block in (*after.records["train"], *before.records["train"]):
         del block["by_request"]  # which only evaluation reads
+        del block["user_requests"]  # and only the vocabulary, which validation's users join
     assert after.records["train"] == before.records["train"]
 
 

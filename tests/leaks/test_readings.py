@@ -135,7 +135,9 @@ def test_a_purchase_that_is_sent_again_counts_once(tmp_path):
 
 def test_no_count_tells_of_a_click(tmp_path):
     result = run(configured(tmp_path, logs.feature_from_clicks, False), partitions=2)
-    met = Counter(item for _, item in {row[:2] for row in result.impressions("train")})
+    met = Counter(
+        item for _, item in {row[:2] for row in result.impressions("train", "validation")}
+    )
     assert +Counter(result.catalog("catalog_users")) == met
     assert set(result.catalog("catalog/shelf").values()) == {""}
     assert "features.shelf is missing for 100%" in result.summary.notes[0]

@@ -47,8 +47,5 @@ def test_the_next_run_is_gated_against_it(config):
     live = versions.live_version(config)
     assert live.number == 2
     assert live.release.evaluation.overall.live.gauc == pytest.approx(0.743588, abs=1e-5)
-    assert (
-        live.manifest.start
-        == "cold, because the live model is from a release that could learn leaks"
-    )
+    assert live.manifest.start == "cold, because the live model is from an earlier release"
     assert "Pushed version 1" in Path(outcome.report).read_text()

@@ -16,13 +16,12 @@ from pipeline.components import example_gen
 from pipeline.evaluation.blocks import read_split
 from pipeline.ingestion import probe
 from pipeline.interest import Reach
-from pipeline.records import TRAIN
+from pipeline.records import MINUTE, TRAIN
 from pipeline.runners.local import prepared
 from pipeline.trainer.fit import fit, new_learner
 from pipeline.trainer.models.signals import signal_vectors
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
-from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.newcomers import Newcomers
 from pipeline.trainer.stream.schedule import GROUP_SIZE, Schedule, batch_size
 from pipeline.trainer.stream.training_data import TrainingData

@@ -52,7 +52,7 @@ def test_vocabularies_hold_what_two_users_met_before_the_test_split(bench, confi
 
 
 def test_scalers_are_fitted_before_the_test_split(bench, learned):
-    depth = np.log1p(learned["time"].to_numpy() % 7)
+    depth = np.log1p((learned["time"] + learned["shown_after"]).to_numpy() % 7)
     assert_allclose(bench.data.encoder.scalers["depth"], [depth.mean(), depth.std()], rtol=1e-5)
     assert np.isfinite(bench.data.encoder.scalers["price"]).all()
 

@@ -12,7 +12,7 @@ from pipeline.config import Config
 from pipeline.definition import build_pipeline
 from pipeline.evaluation.blocks import read_split
 from pipeline.fingerprints import model_fingerprint
-from pipeline.records import TRAIN, VALIDATION
+from pipeline.records import MINUTE, TRAIN, VALIDATION
 from pipeline.registry.start import Start
 from pipeline.runners.comparison import Bench
 from pipeline.runners.local import prepared
@@ -23,7 +23,6 @@ from pipeline.trainer.export.saving import export_model
 from pipeline.trainer.fit import new_learner
 from pipeline.trainer.learned import Learned
 from pipeline.trainer.run import save_training
-from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.warm_start import reason_to_start_cold
 from pipeline.transform.values import FIRST_KNOWN, UNKNOWN

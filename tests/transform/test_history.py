@@ -51,6 +51,7 @@ def drawn(config, records):
     """Each impression's sessions (for DIN, one list), as the model would get them."""
     model, names = config.model, records["event/item"].values.numpy()
     rows = {key: tf.zeros_like(records[key], tf.int64) for key in ("user", "item", "event/item")}
+    rows |= {"item_key": rows["item"], "event_key": rows["event/item"]}
     encoded = records | rows | cut_histories(records, config)
     log = EncodedLog.of(encoded, {"item": tf.constant([1])})
     by_session = model.kind == "dsin"

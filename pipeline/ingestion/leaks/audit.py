@@ -17,8 +17,7 @@ from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.rows import column_of
 from pipeline.ingestion.splits import Boundaries
 from pipeline.ingestion.summary import Leak
-from pipeline.ingestion.timing import DAY
-from pipeline.records import BLOCK_SPLITS
+from pipeline.records import BLOCK_SPLITS, DAY
 
 SAMPLED_ROWS = 100_000
 _ROWS_OF_A_USER = 2000  # the newest

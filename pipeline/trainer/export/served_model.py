@@ -10,6 +10,7 @@ import tensorflow as tf
 from pipeline.config import Config
 from pipeline.config.objectives import MAIN_LABEL
 from pipeline.fields import Field, event_features, item_features
+from pipeline.records import MINUTE
 from pipeline.slots import first_slot
 from pipeline.trainer.calibration import final_logits
 from pipeline.trainer.dense_weights import saved_weights
@@ -21,7 +22,6 @@ from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
-from pipeline.trainer.stream.minutes import MINUTE
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.encoder import Columns, columns
 from pipeline.transform.schema import ragged

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.config.values import MILLISECOND
-from pipeline.ingestion.timing import HOUR
 from pipeline.interest import Reach
+from pipeline.records import HOUR
 from pipeline.trainer.models.batch import Batch
 from pipeline.trainer.models.signals import NEWEST_EVENTS, similar_shape
 from pipeline.trainer.stream.encoded_log import EncodedLog

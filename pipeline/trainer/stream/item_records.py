@@ -14,8 +14,7 @@ from pipeline.config import Config
 from pipeline.config.objectives import MAIN_LABEL
 from pipeline.config.values import MILLISECOND
 from pipeline.evaluation.baselines import SMOOTHING
-from pipeline.ingestion.timing import DAY, HOUR
-from pipeline.records import MAX_TIME
+from pipeline.records import DAY, HOUR, MAX_TIME
 
 _HOURS = 2 * MAX_TIME // HOUR  # more than any label is known at
 _MOST_ROWS = 2_000_000  # of items and hours. Past it, days take the place of hours

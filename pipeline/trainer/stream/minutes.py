@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from pipeline.config.labels import MASKED
+from pipeline.records import MINUTE
 
-MINUTE = 60_000
 Minutes = dict[str, np.ndarray]  # by label: those in which it is to be learned
 _COLUMNS = ("minute", "impressions", "digest")
 

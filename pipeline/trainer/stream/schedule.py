@@ -11,7 +11,8 @@ from pipeline.config import Config
 from pipeline.config.labels import MASKED
 from pipeline.config.objectives import MAIN_LABEL
 from pipeline.evaluation.metrics import weights_of
-from pipeline.trainer.stream.minutes import MINUTE, Minutes
+from pipeline.records import MINUTE
+from pipeline.trainer.stream.minutes import Minutes
 from pipeline.trainer.stream.training_data import Split
 from pipeline.trainer.stream.windows import Window
 
