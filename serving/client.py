@@ -9,7 +9,6 @@ from grpc import StatusCode
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
-from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from serving.channel import Tls, open_channel
 from serving.encoding import Padding, check_keys, encode
@@ -23,6 +22,7 @@ from serving.signatures import (
     ITEM_FEATURES_SIGNATURE,
     ModelInputs,
 )
+from serving.stubs import Stubs
 from serving.tensors import read_tensor, write_tensor
 
 __all__ = ["Explanation", "Padding", "Ranking", "RankingClient", "Tls"]
@@ -43,6 +43,7 @@ class RankingClient:
         padding: Pads every request to fixed sizes, for a server that batches.
         ignore_unknown: Drops keys that the model does not take, so that callers can send a new
             feature before the version that needs it is live.
+        stubs: Answers in place of `target`, as a model in this process does.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class RankingClient:
         tls: Tls | None = None,
         padding: Padding | None = None,
         ignore_unknown: bool = False,
+        stubs: Stubs | None = None,
     ) -> None:
         if not 0 < timeout <= 86400:
             raise ValueError(f"timeout must be above 0 seconds and at most a day, but is {timeout}")
@@ -64,8 +66,8 @@ class RankingClient:
         self._spec = ModelSpec(name=model)
         if version is not None:
             self._spec.version.value = version
-        self._channel = open_channel(target, retries, tls)
-        self._stub = PredictionServiceStub(self._channel)
+        self._channel = None if stubs else open_channel(target, retries, tls)
+        self._stubs = stubs or Stubs.over(self._channel)
         self._inputs: ModelInputs | None = None
 
     def rank(self, request: RankingRequest) -> Ranking:
@@ -80,8 +82,14 @@ class RankingClient:
         """Asks the server which features and event fields the model takes."""
         return self._learn(time.monotonic() + self._timeout)
 
+    @property
+    def known_inputs(self) -> ModelInputs:
+        """As last learnt."""
+        return self._inputs or self.inputs()
+
     def close(self) -> None:
-        self._channel.close()
+        if self._channel:
+            self._channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +111,7 @@ class RankingClient:
 
     def _learn(self, deadline: float) -> ModelInputs:
         request = GetModelMetadataRequest(model_spec=self._spec, metadata_field=["signature_def"])
-        response = self._call(self._stub.GetModelMetadata, request, deadline)
+        response = self._call(self._stubs.metadata, request, deadline)
         signatures = SignatureDefMap.FromString(response.metadata["signature_def"].value)
         inputs = self._inputs = ModelInputs.from_signatures(signatures.signature_def)
         return inputs
@@ -126,7 +134,7 @@ class RankingClient:
         message.model_spec.signature_name = signature
         for name, array in tensors.items():
             write_tensor(message.inputs[name], array)
-        response = self._call(self._stub.Predict, message, deadline)
+        response = self._call(self._stubs.predict, message, deadline)
         outputs = {name: read_tensor(tensor) for name, tensor in response.outputs.items()}
         return response.model_spec.version.value, outputs
 

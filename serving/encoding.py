@@ -46,7 +46,7 @@ def encode(
     history = {"history_time": np.array([event.time for event in request.history], np.int64)}
     events = [event.further for event in request.history]
     for field in model.event_fields:
-        history[f"history_{field}"] = _column(events, field, "history[{}].", model)
+        history[f"history_{field}"] = feature_column(events, field, "history[{}].", model)
     of_events = _features(events, model.event_features, "history[{}].", model)
     history |= {f"history_{name}": values for name, values in of_events.items()}
     given = [candidate.further for candidate in request.candidates]
@@ -62,7 +62,7 @@ def encode(
         "user": np.array([request.user], object),
         "time": np.array([request.time], np.int64),
         "history_length": np.array([len(events)], np.int64),
-        **{n: _column([request.further], n, "", model) for n in model.user_features},
+        **{n: feature_column([request.further], n, "", model) for n in model.user_features},
         **{name: row[None] for name, row in (history | candidates).items()},
     }
 
@@ -77,7 +77,7 @@ def _check_known(place: str, entries: Iterable[Any], known: list[str]) -> None:
             raise BadRequest(f"{place.format(index)} has the unknown key {key!r}. {advice}")
 
 
-def _column(
+def feature_column(
     rows: Sequence[dict[str, Any]], name: str, place: str, model: ModelInputs
 ) -> np.ndarray:
     """Each row's value for `name`. `place` is the rows' path, with {} for the index."""
@@ -98,14 +98,18 @@ def _column(
     return np.array(values, object if read is read_category else np.float32)
 
 
+def is_one_each(context: object, is_vector: bool) -> bool:
+    """Whether it has a value for each candidate. A list of numbers is one vector."""
+    if not isinstance(context, _LISTS):
+        return False
+    return not is_vector or any(isinstance(each, _LISTS) for each in context)
+
+
 def _context(request: RankingRequest, name: str, model: ModelInputs) -> np.ndarray:
     """A candidate's own value if it has one, else the request's."""
     count = len(request.candidates)
     shared: Any = request.further.get(name)
-    is_list = isinstance(shared, _LISTS)
-    if is_list and name in model.vectors:  # a list of numbers is one value
-        is_list = any(isinstance(each, _LISTS) for each in shared)
-    if is_list:
+    if is_one_each(shared, name in model.vectors):
         if len(shared) != count:
             raise BadRequest(
                 f"{name} has {len(shared)} values for {count} candidates. "
@@ -114,12 +118,12 @@ def _context(request: RankingRequest, name: str, model: ModelInputs) -> np.ndarr
     elif any(name in candidate.further for candidate in request.candidates):
         shared = [shared] * count
     else:
-        return _column([request.further], name, "", model).repeat(count, axis=0)
+        return feature_column([request.further], name, "", model).repeat(count, axis=0)
     rows = [
         {name: value} | candidate.further if name in request.further else candidate.further
         for value, candidate in zip(shared, request.candidates, strict=True)
     ]
-    return _column(rows, name, "candidates[{}].", model)
+    return feature_column(rows, name, "candidates[{}].", model)
 
 
 def _features(
@@ -134,7 +138,7 @@ def _features(
     rows = [absent if absent.keys().isdisjoint(row) else row for row in given]
     if not needed and all(row is absent for row in rows):
         return {}
-    return {name: _column(rows, name, place, model) for name in absent}
+    return {name: feature_column(rows, name, place, model) for name in absent}
 
 
 def _padded(rows: dict[str, np.ndarray], size: int, what: str) -> dict[str, np.ndarray]:

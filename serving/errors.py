@@ -22,6 +22,10 @@ class Unreachable(ServingError):
     """The server could not be reached, or did not answer in time."""
 
 
+class StoreUnavailable(ServingError):
+    """The history store did not answer."""
+
+
 class AddressUnavailable(ServingError):
     """A server cannot listen on the host and port that it was given."""
 

@@ -70,14 +70,18 @@ class RankingRequest(_Open):
     @classmethod
     def from_file(cls, path: str | Path) -> Self:
         try:
-            tree = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
+            return cls.parse(read_json(Path(path).read_bytes()))
         except OSError as error:
             raise BadRequest(f"cannot be read: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise BadRequest("not UTF-8 text; save it as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
-            raise BadRequest(f"not one JSON object: {error}.") from None
-        return cls.parse(tree)
+
+
+def read_json(text: bytes) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise BadRequest("not UTF-8 text; save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise BadRequest(f"not one JSON object: {error}.") from None
 
 
 def nearest(typed: str, known: Iterable[str]) -> str | None:

@@ -9,14 +9,18 @@ from pathlib import Path
 from typing import Self
 
 import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
 
 from serving.addresses import LOOPBACK, join_address, unavailable
-from serving.live_model import LiveModel
+from serving.live_model import LiveModel, Policy
 from serving.services import ModelService, PredictionService
+from serving.stubs import Stubs
 
 _log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5
+_SERVICES = ("PredictionService", "ModelService")
 _OPTIONS = [
     # By default gRPC would share a port in use, and answer only some of its requests.
     ("grpc.so_reuseport", 0),
@@ -29,6 +33,8 @@ class EmbeddedServer:
 
     target: str
     """`host:port`, with the port that the system chose if 0 was asked for."""
+    stubs: Stubs
+    """The same calls, without the network."""
 
     def __init__(
         self,
@@ -37,18 +43,20 @@ class EmbeddedServer:
         host: str = LOOPBACK,
         port: int = 0,
         *,
+        policy: Policy | None = None,
         poll_seconds: float = 1.0,
     ) -> None:
         self._name, self._base_path = name, Path(base_path)
         self._host, self._port = host, port
-        self._poll_seconds = poll_seconds
+        self._policy, self._poll_seconds = policy, poll_seconds
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
         self._stopping.clear()
         with ExitStack() as stack:
-            live = LiveModel(self._name, self._base_path)
+            live = LiveModel(self._name, self._base_path, self._policy)
             stack.callback(live.close)
+            self.stubs = Stubs.in_process(live)
             workers = ThreadPoolExecutor(max(4, os.cpu_count() or 1), "serving")
             server = self._bind(live, stack.enter_context(workers))
             server.start()
@@ -75,6 +83,12 @@ class EmbeddedServer:
             PredictionService(live), server
         )
         model_service_pb2_grpc.add_ModelServiceServicer_to_server(ModelService(live), server)
+        checks = health.HealthServicer()
+        for service in _SERVICES:
+            checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        names = [f"tensorflow.serving.{service}" for service in _SERVICES]
+        reflection.enable_server_reflection([*names, health.SERVICE_NAME], server)
         try:
             port = server.add_insecure_port(join_address(self._host, self._port))
         except RuntimeError:

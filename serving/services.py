@@ -1,5 +1,7 @@
 """Predict, GetModelMetadata and GetModelStatus, with TensorFlow Serving's codes and messages."""
 
+import time
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import grpc
@@ -11,7 +13,8 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceServicer
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceServicer
 
-from serving.errors import BadRequest, without_traces
+from serving import metrics
+from serving.errors import BadRequest, ModelNotFound, without_traces
 from serving.live_model import LiveModel, Servable
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
@@ -23,10 +26,23 @@ _STATUS_CODES = {code.value[0]: code for code in StatusCode}
 
 
 class PredictionService(PredictionServiceServicer):
-    def __init__(self, live: LiveModel) -> None:
+    def __init__(self, live: LiveModel, entrypoint: str = "GRPC") -> None:
         self._live = live
+        self._latency = metrics.PREDICT_MICROSECONDS.labels(live.name, "Predict", entrypoint)
 
     def Predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
+        started = time.perf_counter()
+        try:
+            response = self._predict(request, context)
+        except Exception:
+            code = context.code() or StatusCode.UNKNOWN
+            metrics.PREDICTS.labels(self._live.name, code.name).inc()
+            raise
+        metrics.PREDICTS.labels(self._live.name, StatusCode.OK.name).inc()
+        self._latency.observe(1e6 * (time.perf_counter() - started))
+        return response
+
+    def _predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
         with self._borrow(request, context) as servable:
             name = request.model_spec.signature_name or DEFAULT_SIGNATURE
             signature = servable.model.signatures.get(name)
@@ -72,13 +88,16 @@ class PredictionService(PredictionServiceServicer):
         spec = _require_spec(request, context)
         if not spec.name:
             _fail(context, StatusCode.INVALID_ARGUMENT, "ModelSpec has no name specified.")
-        if spec.HasField("version_label"):
-            message = f"Unrecognized servable version label: {spec.version_label}"
-            _fail(context, StatusCode.INVALID_ARGUMENT, message)
         pinned = spec.version.value if spec.HasField("version") else None
-        servable = self._live.borrow()
-        if spec.name != self._live.name or pinned not in (None, servable.version):
-            servable.give_back()
+        if spec.HasField("version_label"):
+            pinned = self._live.policy.labels.get(spec.version_label)
+            if pinned is None:
+                message = f"Unrecognized servable version label: {spec.version_label}"
+                _fail(context, StatusCode.INVALID_ARGUMENT, message)
+        servable = None
+        with suppress(ModelNotFound):
+            servable = self._live.borrow(pinned) if spec.name == self._live.name else None
+        if servable is None:
             asked = f"Latest({spec.name})" if pinned is None else f"Specific({spec.name}, {pinned})"
             _fail(context, StatusCode.NOT_FOUND, f"Servable not found for request: {asked}")
         return servable

@@ -6,6 +6,8 @@ resources:
   - shell.yaml
   - metadata.yaml
   - serving.yaml
+  - service.yaml
+  - valkey.yaml
 images:
   - name: dinflow
     newName: registry.example.com/dinflow
@@ -14,4 +16,5 @@ configMapGenerator:
   - name: dinflow-serving
     literals:
       - MODEL_NAME=shop # the config's `name`
+      - CONFIG_FILE=/data/shop.yaml # for the HTTP service
       - MODEL_BASE_PATH=/data/runs/serving # <workdir>/serving, on the volume

@@ -4,7 +4,20 @@ import errno
 
 import typer
 
-from pipeline.cli import check, compare, demo, init, kubeflow, query, run, score, serve, versions
+from pipeline.cli import (
+    check,
+    compare,
+    demo,
+    init,
+    kubeflow,
+    online,
+    query,
+    rank,
+    run,
+    score,
+    serve,
+    versions,
+)
 from pipeline.cli.terminal import progress_console
 from pipeline.errors import DinflowError
 from serving.memory import own_the_process
@@ -24,6 +37,11 @@ for command in (
     compare.compare,
     serve.serve,
     query.query,
+    rank.rank,
+    online.fill,
+    online.replay,
+    online.arms,
+    online.forget,
     versions.versions,
     versions.promote,
     versions.rollback,

@@ -1,6 +1,7 @@
 """`dinflow demo`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,9 +58,11 @@ def demo(
             ranking = client.rank(RankingRequest.model_validate(request))
     result_console.print(f"\n{story} Asked over gRPC:")
     print_ranking(ranking)
+    by_id = {key: request[key] for key in ("user", "time", "candidates", "page")}
     result_console.print(
-        f"\nNext: dinflow serve {config_file}\n"
-        f"Then: dinflow query {request_file} --model {config.name} --explain"
+        f"\nNext: dinflow serve {shlex.quote(str(config_file))} --http-port 8501\n"
+        f"Then: dinflow query {shlex.quote(str(request_file))} --model {config.name} --explain\n"
+        f"Or:   curl localhost:8501/v1/rank -d {shlex.quote(json.dumps(by_id))}"
     )
 
 

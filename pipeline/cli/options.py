@@ -15,6 +15,7 @@ import typer
 from pipeline.cli.terminal import framework_logs, result_console
 from pipeline.config import Config
 from pipeline.errors import ConfigError, DinflowError
+from serving.errors import StoreUnavailable
 
 # Each library has its own error for a full disk, and some delete what they were writing.
 _NEARLY_FULL = 50_000_000
@@ -37,6 +38,8 @@ def logged(config: Config, command: str) -> Iterator[None]:
             yield
         except (DinflowError, typer.Exit):
             raise
+        except StoreUnavailable as error:
+            raise DinflowError(str(error)) from None
         except Exception as error:
             if shutil.disk_usage(file.parent).free < _NEARLY_FULL:
                 raise DinflowError(

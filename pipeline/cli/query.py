@@ -11,7 +11,7 @@ from rich.text import Text
 from pipeline.cli.options import AsJson, print_json, readable_time
 from pipeline.cli.terminal import framework_logs, result_console
 from pipeline.errors import ConfigError, DataError, DinflowError
-from serving.addresses import DEFAULT_PORT, LOOPBACK
+from serving.addresses import DEFAULT_PORT, LOOPBACK, is_target
 from serving.errors import BadRequest, ModelNotFound, ServingError
 from serving.protos_only import protos_only
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from serving.ranking import ExplainedItem, Explanation, Ranking
 
 _WEIGHTS_SHOWN = 5
-_WEB = ("http://", "https://")
 
 
 def _tls_option(description: str) -> Any:
@@ -51,10 +50,7 @@ def query(
     ] = None,
 ) -> None:
     """Rank candidates on a running server."""
-    host, _, port = target.rpartition(":")
-    if not target.startswith("unix:") and (
-        not host or not port.isdecimal() or host.startswith(_WEB)
-    ):
+    if not is_target(target):
         raise ConfigError(f"--target is {target!r}, but must be HOST:PORT, such as localhost:8500.")
     with framework_logs(None):
         with protos_only():

@@ -57,7 +57,7 @@ def ClickLogExampleGen(
         tuple(settled.other_cuts),
         sample_dirs=_split_dirs(sample, [*BLOCK_SPLITS, DAYS]),
     )
-    plan = make_plan(config, settled.files.sizes, settled.refused_days)
+    plan = make_plan(config, settled.files.sizes, settled.refused_days, settled.files.forgotten)
     ingest(plan, lambda: beam.Pipeline(options=beam_pipeline.options), output)
     settled.files.verify()
     spec = feature_spec(record_fields(config))

@@ -11,6 +11,7 @@ from pipeline.config.features import MAX_FEATURES, Feature, check_feature_name
 from pipeline.config.labels import Label, labels_of
 from pipeline.config.model import Model, Training, Tuning
 from pipeline.config.objectives import MAX_OBJECTIVES, Objective, ObjectiveName
+from pipeline.config.online import Online
 from pipeline.config.operations import Beam, Gate, Retention
 from pipeline.config.values import Section
 
@@ -38,6 +39,7 @@ class Config(Section):
     training: Training = Training()
     tuning: Tuning | None = None
     gate: Gate = Gate()
+    online: Online = Online()
     retention: Retention = Retention()
     beam: Beam = Beam()
     storage: Storage = Storage()
@@ -65,6 +67,15 @@ class Config(Section):
     def pipeline_dir(self) -> Path:
         """Artifacts, metadata, logs and reports."""
         return Path(self.workdir, "pipelines", self.name)
+
+    @property
+    def journal_dir(self) -> Path:
+        """The service's log."""
+        return self.pipeline_dir / "served" / "journal"
+
+    @property
+    def forgotten_file(self) -> Path:
+        return self.serving_dir.with_name(f".{self.name}.forgotten")
 
     @property
     def labels(self) -> list[Label]:
@@ -192,6 +203,13 @@ class Config(Section):
                 )
             if len(names) == 1 and objective.weight != 1:
                 raise ValueError(f"objectives.{name}.weight has no use with one objective")
+        if self.online.log and (self.data.negatives or self.data.columns.history):
+            raise ValueError(
+                "online.log cannot join a log with data.negatives or data.columns.history, "
+                "whose rows mean something else than the service's"
+            )
+        if "shown" in names:
+            raise ValueError("objectives: the name shown is taken by the service's events")
         for name in self.gate.tolerances.keys() - set(names[1:]):
             raise ValueError(f"gate.tolerances: {name!r} is not one of the further objectives")
         return self

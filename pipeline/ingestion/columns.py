@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipeline.config import Config
+from pipeline.config import Config, Feature
 from pipeline.config.objectives import is_outcomes
 from pipeline.errors import ConfigError, DataError
 from pipeline.ingestion.reading.layout import Layout, missing_column, plain
@@ -138,9 +138,13 @@ def with_slices(names: list[str], layout: Layout) -> Layout:
 def with_columns(config: Config, source: str, features: list[str], layout: Layout) -> Layout:
     columns = {column_of(n): _locate_feature(config, source, n, layout) for n in features}
     read = {column_of(name): config.features[name] for name in features}
+    return with_feature_types(replace(layout, columns=layout.columns | columns), read)
+
+
+def with_feature_types(layout: Layout, read: dict[str, Feature]) -> Layout:
+    """`read` has the features by their columns."""
     return replace(
         layout,
-        columns=layout.columns | columns,
         list_separators={c: f.list_separator for c, f in read.items() if f.list_separator},
         vectors={column: f.separator for column, f in read.items() if f.is_vector},
     )

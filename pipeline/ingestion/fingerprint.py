@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from pipeline.config import Config
 from pipeline.errors import DataError
 from pipeline.ingestion.reading.files import folder_columns, list_files, open_bytes
+from pipeline.ingestion.served.sealing import list_sealed
+from serving.store.users import read_forgotten
 
 
 class InputFiles(BaseModel):
@@ -17,17 +19,19 @@ class InputFiles(BaseModel):
 
     checksums: dict[str, dict[str, str]] = {}  # by source and path
     sizes: dict[str, dict[str, int]] = {}
+    forgotten: list[str] = []  # the keys of the users whose rows are left out
 
     @classmethod
     def of(cls, config: Config) -> Self:
         sizes = list_sources(config)
         checksums = {name: {p: _checksum(p) for p in paths} for name, paths in sizes.items()}
-        return cls(checksums=checksums, sizes=sizes)
+        forgotten = sorted(read_forgotten(config.forgotten_file))
+        return cls(checksums=checksums, sizes=sizes, forgotten=forgotten)
 
     @property
     def fingerprint(self) -> str:
         """Depends on what the files hold, not on where they are or when they were written."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256("".join(self.forgotten).encode())
         for name, checksums in self.checksums.items():
             for path, checksum in checksums.items():
                 in_folders = folder_columns(path) or ""
@@ -46,7 +50,8 @@ class InputFiles(BaseModel):
 
 def list_sources(config: Config) -> dict[str, dict[str, int]]:
     """The size of each file, by source and path."""
-    return {name: list_files(s.path, config.key_of(name)) for name, s in config.sources.items()}
+    own = {name: list_files(s.path, config.key_of(name)) for name, s in config.sources.items()}
+    return own | list_sealed(config)
 
 
 def _checksum(path: str) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 from pipeline.config.data import Data
 from pipeline.ingestion.reading.layout import ROW
 from pipeline.ingestion.reading.rows import FILE, ID_ROLES, POINT_ZERO
+from serving.store.users import user_key
 
 VISITOR, STRANGER = "visitor:", "anonymous:"  # begin the names that logged-out rows get
 Spellings = dict[tuple[str, bool], list[tuple[int, str]]]  # by role and `.0`: files and examples
@@ -40,6 +41,14 @@ def with_strangers_named(rows: pl.DataFrame, data: Data) -> pl.DataFrame:
             user=pl.when(pl.col("user").is_in(missing)).then(name).otherwise("user")
         )
     return rows.drop("visitor", strict=False)
+
+
+def without_forgotten(rows: pl.DataFrame, model: str, keys: frozenset[str]) -> pl.DataFrame:
+    for role, prefix in (("user", ""), ("visitor", VISITOR)):
+        if keys and role in rows:
+            ids = [each for each in rows[role].unique() if user_key(model, prefix + each) in keys]
+            rows = rows.filter(~pl.col(role).is_in(ids))
+    return rows
 
 
 def find_spellings(rows: pl.DataFrame) -> Spellings:

@@ -21,6 +21,7 @@ from pipeline.ingestion.ids import (
     is_stranger,
     mixed_spellings,
     with_strangers_named,
+    without_forgotten,
 )
 from pipeline.ingestion.labelling import Join
 from pipeline.ingestion.partitions import scatter
@@ -29,7 +30,7 @@ from pipeline.ingestion.reading.formats import CHUNK_SIZE
 from pipeline.ingestion.reading.groups import typed_chunks
 from pipeline.ingestion.reading.rows import InputFile
 from pipeline.ingestion.scratch import Scratch, Stored
-from pipeline.ingestion.set_aside import NO_USER, Ledger
+from pipeline.ingestion.set_aside import FORGOTTEN, NO_USER, Ledger
 from pipeline.ingestion.vector_sizes import Sizes, find_sizes, size_problems
 from pipeline.records import DAY, HOUR, Clock
 
@@ -70,9 +71,11 @@ class Intake:
     def read(self, files: list[InputFile], size: int = CHUNK_SIZE) -> Iterator[Piece | ReadCounts]:
         config, source = self.plan.config, files[0].source
         try:
-            for rows, bad in typed_chunks(files, config, size):
+            for typed, bad in typed_chunks(files, config, size):
+                rows = without_forgotten(typed, config.name, self.plan.forgotten)
                 counts = self._read_counts(rows, source)
-                counts.ledger.read[source] += len(rows) + len(bad)
+                counts.ledger.read[source] += len(typed) + len(bad)
+                counts.ledger.set_aside(source, FORGOTTEN, len(typed) - len(rows))
                 counts.ledger.set_aside_bad(source, bad, self.scratch)
                 if source not in counts.tables:
                     rows = self._with_users(rows, source, counts.ledger)

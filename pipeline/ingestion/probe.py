@@ -1,6 +1,7 @@
 """Reads the head of each file, to learn how to read it and to report mistakes at once."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -29,6 +30,7 @@ from pipeline.ingestion.reading.rows import (
     type_rows,
 )
 from pipeline.ingestion.reading.times import TimeFormat, settle_format
+from pipeline.ingestion.served.sealing import SERVED, as_input
 from pipeline.ingestion.set_aside import advice
 
 _INSPECTED_FILES = 16
@@ -50,6 +52,7 @@ class ReadingPlan:
     partitions: int
     notes: list[str]
     refused_days: dict[date, int]  # with their digests
+    forgotten: frozenset[str]  # users' keys
 
     def features_from(self, source: str) -> list[str]:
         read = self.columns.get(source, ())
@@ -81,6 +84,7 @@ def make_plan(
     config: Config,
     listed: dict[str, dict[str, int]] | None = None,
     refused_days: dict[date, int] | None = None,
+    forgotten: Iterable[str] = (),
 ) -> ReadingPlan:
     """`listed` has the sizes of the files to read, if they are already settled."""
     listed = listed or list_sources(config)
@@ -108,18 +112,23 @@ def make_plan(
     for name in layouts:
         located = [with_columns(config, name, features[name], each) for each in layouts[name]]
         located = [with_slices(slices[name], each) for each in located]
-        numbers[name] = range(len(files), len(files) + len(located))
-        columns[name] = set(located[0].columns)
-        files += _inspect(config, name, located, len(files))
+        columns[name], first = set(located[0].columns), len(files)
+        files += _inspect(config, name, located, first)
+        for path, size in listed.get(SERVED + name, {}).items():
+            files.append(as_input(path, len(files), name, located[0], config))
+            log_bytes += size * _PACKED_RATIO
+        numbers[name] = range(first, len(files))
+    sizes = {path: size for of_source in listed.values() for path, size in of_source.items()}
     return ReadingPlan(
         config=config,
-        groups=group_files(files, [listed[file.source][file.layout.path] for file in files]),
+        groups=group_files(files, [sizes[file.layout.path] for file in files]),
         paths=[file.layout.path for file in files],
         numbers=numbers,
         columns=columns,
         partitions=math.ceil(log_bytes / _PARTITION_BYTES),
         notes=notes,
         refused_days=refused_days or {},
+        forgotten=frozenset(forgotten),
     )
 
 

@@ -13,6 +13,7 @@ from pipeline.config.data import Data
 from pipeline.ingestion.habits import item_repeats, same_as_before
 from pipeline.ingestion.ids import is_stranger
 from pipeline.ingestion.partitions import FURTHER_LABELS, changes
+from pipeline.ingestion.reading.rows import CLICKED_AT
 from pipeline.ingestion.set_aside import CLICK_ROW, NO_USER, REPEAT, Ledger
 from pipeline.ingestion.summary import Habits
 from pipeline.records import DAY
@@ -63,9 +64,11 @@ def _with_click_times(rows: pl.DataFrame) -> pl.DataFrame:
     labelled = (
         pl.col("clicked") if "clicked" in rows else pl.when(pl.col("label") == 1).then("time")
     )
+    if CLICKED_AT in rows:
+        labelled = pl.coalesce(CLICKED_AT, labelled)
     marked = [pl.when(pl.col("history") == 1).then("time")] if "history" in rows else []
     rows = rows.with_columns(labelled=labelled, clicked=pl.min_horizontal(labelled, *marked))
-    return rows.drop("history", strict=False)
+    return rows.drop("history", CLICKED_AT, strict=False)
 
 
 def _with_named_requests(rows: pl.DataFrame) -> pl.DataFrame:

@@ -25,6 +25,11 @@ class Scratch:
             file.write(pack(table))
         return [path]
 
+    def stored(self) -> Stored:
+        """All that it holds."""
+        [match] = FileSystems.match([FileSystems.join(self.folder, "scratch-*")])
+        return sorted(file.path for file in match.metadata_list)
+
     def clear(self) -> None:
         """Also of what a killed run has left."""
         delete_matching([FileSystems.join(self.folder, "scratch-*")])

@@ -23,9 +23,9 @@ HELD_BACK = "day that the data gate refused"
 FAR_TIME = "time far outside the log's span"
 NO_IMPRESSION, NO_USER = "no impression within the window", "no user to join clicks by"
 WAITING, UNCOVERED = "window still open", "before the outcomes begin"
-TOTALS = "row of totals"
+TOTALS, FORGOTTEN = "row of totals", "forgotten user"
 NOT_BAD = {REPEAT, REPEATED_KEY, CLICK_ROW, EXCLUDED, HELD_BACK, TOO_EARLY, TOTALS}
-NOT_BAD |= {NO_IMPRESSION, NO_USER, WAITING, UNCOVERED}
+NOT_BAD |= {NO_IMPRESSION, NO_USER, WAITING, UNCOVERED, FORGOTTEN}
 _ADVICE = {
     BAD_TIME: " data.time_format says how times are written.",
     BAD_LABEL: " A label is 0/1, true/false or yes/no; data.positive makes one from other values.",

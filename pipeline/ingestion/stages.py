@@ -187,4 +187,4 @@ class Stages:
 
 def _joined(pieces: list[tuple[str, bytes]], source: str, extent: Extent) -> pl.DataFrame:
     parts = [data for name, data in pieces if name == source]
-    return pl.concat(map(unpack, parts or [extent.shapes[source]]))
+    return pl.concat(map(unpack, parts or [extent.shapes[source]]), how="diagonal")

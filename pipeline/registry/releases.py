@@ -6,7 +6,7 @@ share a short lock of their own, so a rollback need not wait for a run.
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from pipeline.config import Config
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, DinflowError
 from pipeline.fields import missing_inputs
 from pipeline.manifest import Manifest
 from pipeline.registry.versions import (
@@ -58,6 +58,27 @@ def push(config: Config, model_dir: Path, release: Release, statistics: bytes) -
         _save(config, ledger)
         state: State = "staged" if reason or config.gate.stage else "servable"
         return Pushed(_move(Version(ledger.last_number, incoming), state, config), reason)
+
+
+def publish_again(config: Config, change: Callable[[Path], None]) -> Version | None:
+    """A changed copy of the live version goes live, since servers do not reload a number.
+
+    The caller holds the run's lock.
+    """
+    if not (live := live_version(config)):
+        return None
+    incoming = _scratch(config)
+    shutil.copytree(live.folder, incoming)
+    change(incoming)
+    for path in incoming.rglob("*"):
+        _flush(path)
+    with _ledger(config) as ledger:
+        if live_version(config) != live:
+            shutil.rmtree(incoming)
+            raise DinflowError("The live version has just changed. Run the command again.")
+        ledger.last_number += 1
+        _save(config, ledger)
+        return _move(Version(ledger.last_number, incoming), "servable", config)
 
 
 def roll_back(config: Config) -> tuple[Version, Version]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pipeline.config import Config
 from pipeline.evaluation.data_gate.refused_days import days_to_hold_back
 from pipeline.ingestion.fingerprint import InputFiles
+from pipeline.ingestion.served.sealing import seal
 from pipeline.registry import versions
 
 
@@ -17,5 +18,6 @@ class Start(NamedTuple):
 
     @classmethod
     def now(cls, config: Config) -> "Start":
+        seal(config)
         files, refused = InputFiles.of(config), days_to_hold_back(config)
         return cls(files, refused, versions.live_version(config), versions.now())

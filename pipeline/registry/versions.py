@@ -1,6 +1,5 @@
 """The serving folder's versions, and what each records of its origin."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -14,12 +13,10 @@ from pipeline.errors import ConfigError
 from pipeline.evaluation.results import Evaluation
 from pipeline.ingestion.summary import Summary
 from pipeline.manifest import Manifest
-from serving.versions import EXTRAS, version_paths
+from serving.versions import EXTRAS, OUT_OF_SERVICE, version_paths
 
 RELEASE_FILE, STATISTICS_FILE = Path(EXTRAS, "release.json"), Path(EXTRAS, "statistics.pb")
 State = Literal["servable", "staged", "rolled-back"]
-# A server ignores folders whose name is not a number.
-_OUT_OF_SERVICE = re.compile(r"(staged|rolled-back)-([0-9]+)")
 
 
 class Release(BaseModel):
@@ -51,7 +48,7 @@ class Version:
 
     @property
     def state(self) -> str:
-        match = _OUT_OF_SERVICE.fullmatch(self.folder.name)
+        match = OUT_OF_SERVICE.fullmatch(self.folder.name)
         return match[1] if match else "servable"
 
     @cached_property
@@ -76,7 +73,7 @@ def all_versions(config: Config) -> list[Version]:
     base = config.serving_dir
     versions = [Version(number, folder) for number, folder in version_paths(base).items()]
     for folder in base.glob("*-*"):
-        if match := _OUT_OF_SERVICE.fullmatch(folder.name):
+        if match := OUT_OF_SERVICE.fullmatch(folder.name):
             versions.append(Version(int(match[2]), folder))
     return sorted(versions, key=lambda version: version.number)
 

@@ -11,6 +11,7 @@ from pipeline.errors import ConfigError, DataError
 from pipeline.fields import missing_inputs
 from pipeline.ingestion.reading.files import would_list
 from pipeline.ingestion.summary import Summary, resized_vectors
+from pipeline.manifest import Manifest
 from pipeline.records import TEST, history_cut
 from pipeline.registry import versions
 from pipeline.runners.local import prepared
@@ -28,14 +29,7 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
     `score/<name>` and each further `label/<name>`, which is null where it is masked. The test split
     loses the impressions that the version was trained on.
     """
-    refuse_anothers_folder(config)
-    kept = (
-        versions.live_version(config) if version is None else versions.find_version(config, version)
-    )
-    if not (kept and (manifest := kept.manifest)):
-        raise ConfigError(f"{config.serving_dir} holds no pushed model. Run `dinflow run` first.")
-    if missing := missing_inputs(manifest.config, config):
-        raise ConfigError(f"Version {kept.number} needs {', '.join(missing)} in the config.")
+    kept, manifest = usable_version(config, version)
     if split != TEST:  # whose blocks alone carry another model's histories
         config = _cut_for(manifest.config, config)
     with prepared(config, "ClickLogExampleGen", reader=kept) as steps:
@@ -64,6 +58,19 @@ def score_version(config: Config, split: str = "test", version: int | None = Non
     columns = ["user", "item", shown, "label", pl.col("output/score").alias("score")]
     columns += [pl.col("^impression$"), served, further]
     return scores.select(columns).sort("time", "user", "item")
+
+
+def usable_version(config: Config, number: int | None) -> tuple[versions.Version, Manifest]:
+    """By default the live one. The config must give all that it needs."""
+    refuse_anothers_folder(config)
+    kept = (
+        versions.live_version(config) if number is None else versions.find_version(config, number)
+    )
+    if not (kept and (manifest := kept.manifest)):
+        raise ConfigError(f"{config.serving_dir} holds no pushed model. Run `dinflow run` first.")
+    if missing := missing_inputs(manifest.config, config):
+        raise ConfigError(f"Version {kept.number} needs {', '.join(missing)} in the config.")
+    return kept, manifest
 
 
 def _cut_for(model_config: Config, config: Config) -> Config:
@@ -97,5 +104,9 @@ def check_destination(config: Config, file: Path) -> None:
 
 
 def write_scores(scores: pl.DataFrame, file: Path) -> None:
+    as_plain_text(scores).write_csv(file)
+
+
+def as_plain_text(rows: pl.DataFrame) -> pl.DataFrame:
     """An id that a spreadsheet would run as a formula gets a leading apostrophe."""
-    scores.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$0")).write_csv(file)
+    return rows.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$0"))

@@ -19,7 +19,7 @@ from pipeline.transform.values import FIRST_KNOWN, PADDING, UNKNOWN
 from serving.versions import EXTRAS
 
 Vocabularies = dict[str, np.ndarray]
-_STATE_FILE = "training_state.npz"
+STATE_FILE = "training_state.npz"
 _SHAPING_DATA_KEYS = {
     "columns",
     "positive",
@@ -55,14 +55,14 @@ class Start(NamedTuple):
 def save_state(state: State, origin: Origin, model_dir: Path) -> None:
     keys = {f"keys/{name}": keys for name, keys in origin.vocabularies.items()}
     arrays: dict[str, Any] = state | keys | origin.learned.as_arrays()
-    np.savez(model_dir / EXTRAS / _STATE_FILE, **arrays)
+    np.savez(model_dir / EXTRAS / STATE_FILE, **arrays)
 
 
 def resume(origin: Origin, learner: Learner, live_dir: str) -> Start:
     """Gives the learner the live state, if that is right."""
     try:
         manifest = Manifest.read(live_dir)
-        with np.load(Path(live_dir, EXTRAS, _STATE_FILE)) as stored:
+        with np.load(Path(live_dir, EXTRAS, STATE_FILE)) as stored:
             state = dict(stored)
     except FileNotFoundError:
         return Start(

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.ingestion import profiles
 from pipeline.ingestion.blocks.counting import count_meetings
 from pipeline.ingestion.blocks.cutting import BlockSize, Ranges, block_batches, cut_blocks
 from pipeline.ingestion.blocks.early_clicks import count_leads
@@ -44,6 +45,7 @@ class Output:
     block_size: BlockSize = field(default_factory=BlockSize)
     sample_dirs: dict[str, str] = field(default_factory=dict)
     period_size: int = 2**20  # impressions. Training shards by period let an epoch lean by time
+    profiles: Scratch | None = None  # for the history store
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,9 @@ def build_partition(
     data, catalog = config.data, load(whole.catalog)
     events = make_events(logs["impressions"], logs.get("behaviors"), config)
     counts = BlockCounts(sessions=SessionCounts.of(events, data.session_gap))
+    if output.profiles:
+        for table in profiles.of_partition(logs["impressions"], events, config):
+            output.profiles.store(table)
     logged = logs["impressions"].filter(pl.col("time") >= whole.boundaries.train)
     counts.ledger.set_aside("impressions", TOO_EARLY, len(logs["impressions"]) - len(logged))
     if whole.users:

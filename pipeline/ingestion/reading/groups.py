@@ -22,7 +22,8 @@ def group_files(files: list[InputFile], sizes: list[int]) -> list[list[InputFile
     groups: list[list[InputFile]] = []
     held, previous = 0, None
     for file, size in zip(files, sizes, strict=True):
-        reading = (file.source, file.layout.format, file.layout.separator, file.layout.columns)
+        layout = file.layout
+        reading = (file.source, file.is_served, layout.format, layout.separator, layout.columns)
         if reading != previous or held + size > _GROUP_BYTES:
             groups.append([])
             held, previous = 0, reading

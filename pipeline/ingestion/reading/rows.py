@@ -18,6 +18,7 @@ from pipeline.records import MAX_LIST_LENGTH
 from pipeline.slots import NO_POSITION
 
 MAX_FIELD_BYTES = 4096
+CLICKED_AT = "clicked_at"  # a column of the service's log, beside the label
 FILE = "file"  # the number of a row's file
 ID_ROLES, POINT_ZERO = ("user", "item", "impression"), r"^(\d+)\.0+$"
 BAD_TIME, BAD_LABEL, BAD_ROW = "unreadable time", "unreadable label", "malformed row"
@@ -32,6 +33,7 @@ class InputFile:
     layout: Layout
     times: TimeFormat
     decimal: str | None
+    is_served: bool = False  # from the service's own log
 
 
 def column_of(feature: str) -> str:
@@ -62,11 +64,14 @@ def type_rows(
             typed[name] = parse_times(values, file.times)
             checks.append((typed[name].is_null(), BAD_TIME, values))
         elif name == "label":
-            typed[name] = parse_labels(values, config.data.positive, file.decimal)
+            positive = None if file.is_served else config.data.positive
+            typed[name] = parse_labels(values, positive, file.decimal)
             checks.append((typed[name].is_null(), BAD_LABEL, values))
         elif name == "history" or name.startswith("label/"):
             typed[name] = parse_labels(values.fill_null("0"), None, None)
             checks.append((typed[name].is_null(), f"{spelling} is neither 0 nor 1", values))
+        elif name == CLICKED_AT:
+            typed[name] = values.cast(pl.Int64)
         elif name == "position":
             typed[name] = _positions(values)
             checks.append((typed[name].is_null(), f"{spelling} is not a whole number", values))

@@ -1,0 +1,1 @@
+"""The service's log, as one more part of the data."""

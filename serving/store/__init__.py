@@ -1,0 +1,1 @@
+"""The history store: each user's newest events and features."""
