@@ -19,9 +19,12 @@ SPEED = {
     "scale": "commands",
     "memory": "memory",
     "grpc": "commands",
+    "http_latency": "service",
+    "filling": "service",
+    "batch": "service",
 }
 QUALITY = dict.fromkeys(("quality", "shops", "race", "sequences"), "quality")
-QUALITY |= {"ablation": "ablation", "daily": "daily"}
+QUALITY |= {"ablation": "ablation", "daily": "daily", "week": "service"}
 QUALITY |= dict.fromkeys(("joint", "purchases", "positions", "vectors"), "objectives")
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 

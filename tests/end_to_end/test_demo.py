@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import tensorflow_model_analysis as tfma
 import typer
 from sklearn.metrics import log_loss, roc_auc_score
 
+from benchmarks.visitors import serving
 from pipeline.cli.app import app
 from serving.client import RankingClient
 from serving.request import RankingRequest
@@ -164,15 +166,34 @@ def test_same_moment_gauc_equals_one_from_grpc_requests(demo, rerun, scores):
 
 
 @pytest.fixture(scope="module")
-def port(demo):
-    """Of `dinflow serve`, started as the manual says but for the port."""
-    [command] = [words for words in commands("docs/serving.md") if words[0] == "serve"]
-    command = [sys.executable, "-m", "pipeline.cli", *command[:-1], "0"]
-    with subprocess.Popen(command, cwd=demo[0].parent, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(re.search(r":(\d+)", line)[1] for line in server.stderr if "Serving" in line)
-        finally:
-            server.terminate()
+def ports(demo):
+    """Of `dinflow serve`, in place of the manual's."""
+    with serving(demo[0] / "shop.yaml") as (_, target, url):
+        yield {"8500": target.rpartition(":")[2], "8501": url.rpartition(":")[2]}
+
+
+@pytest.fixture(scope="module")
+def port(ports):
+    return ports["8500"]
+
+
+@pytest.mark.parametrize(("program", "count"), [("curl", 5), ("grpcurl", 2)])
+def test_stock_tools_make_the_manuals_calls_and_the_demos(demo, ports, program, count):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not on PATH")
+    script = "".join(
+        block for page in ("service", "serving") for block in blocks(f"docs/{page}.md", "sh")
+    )
+    lines = re.findall(rf"^(?:Or: +)?({program} .*)", demo[1].stdout + script, re.MULTILINE)
+    lines = [re.sub(r"(?<=localhost:)850[01]", lambda port: ports[port[0]], each) for each in lines]
+    replies = [json.loads(subprocess.check_output(shlex.split(line))) for line in lines]
+    assert len(replies) == count
+    assert not [reply for reply in replies if "error" in reply]
+    if program == "grpcurl":
+        assert replies[0] == {"status": "SERVING"}
+    else:
+        printed = re.findall(r"^ +\d +(\w+) +(0\.\d+)", demo[1].stdout, re.MULTILINE)
+        assert [(each["item"], f"{each['score']:.4f}") for each in replies[0]["ranking"]] == printed
 
 
 def test_the_demos_last_hint_explains_a_ranking(demo, port):

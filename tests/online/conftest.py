@@ -1,6 +1,6 @@
 import pytest
 
-from tests.online.stores import StoreServer
+from tests.online.servers import StoreServer
 
 
 @pytest.fixture

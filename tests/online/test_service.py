@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from math import log
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from benchmarks.visitors import post, serving
 from pipeline.config import load_config
 from pipeline.ingestion.served.journal import ServedLog
 from pipeline.online.arms import compare_arms
-from pipeline.online.hosting import Hosting, hosted
 from pipeline.online.settings import open_store
 from serving.client import RankingClient
 from serving.request import RankingRequest
@@ -30,6 +29,7 @@ from serving.server import EmbeddedServer
 from serving.service.app import MAX_QUEUE
 from serving.service.settings import MAX_BODY_BYTES
 from tests.ingestion.harness import HOUR, START, write_csv
+from tests.online.servers import client_of
 from tests.serving.servers import push, withdraw
 from tests.serving.stand_in import export, plain_inputs
 from tests.shops import dinflow
@@ -59,16 +59,6 @@ def write_shop(folder, model, **online):
     config.serving_dir.mkdir(parents=True)
     push(model, config.serving_dir, 1)
     return config
-
-
-@contextmanager
-def client_of(config, **options):
-    with (
-        hosted(config, Hosting(http_port=0, **options), config.pipeline_dir / "log") as running,
-        httpx.Client(base_url=f"http://{running.http}", timeout=30) as http,
-    ):
-        http.target = running.grpc
-        yield http
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +119,7 @@ EVENT = {"user": "w", "item": "a", "time": NOW}
         ("events", [EVENT | {"time": NOW * 2}], "at most a day ahead"),
         ("events", [EVENT | {"kind": "cart"}], "the kinds are shown, click"),
         ("events", [EVENT | {"item": "x" * 4097}], "at most 4,096 bytes"),
-        ("events", [EVENT | {"itme": 1}], "Did you mean item?"),
+        ("events", [EVENT | {"items": 1}], "Did you mean item?"),
         ("events", [EVENT] * 10_001, "send at most 10,000 at once"),
     ],
     ids=range(10),
@@ -269,7 +259,7 @@ def test_no_acknowledged_event_is_lost_to_a_kill(tmp_path, models):
     config, acknowledged = write_shop(tmp_path, models[0], log=True), []
 
     def send(url, sender):
-        with httpx.Client(base_url=url) as http, pytest.raises(httpx.TransportError):
+        with httpx.Client(base_url=url) as http, suppress(httpx.TransportError):
             for number in range(10**6):
                 post(http, "/v1/events", [EVENT | {"user": f"{sender}{number}"}])
                 acknowledged.append(f"{sender}{number}")

@@ -9,11 +9,15 @@ from pathlib import Path
 import pytest
 
 from pipeline import api
+from pipeline.online.forgetting import forget
 from pipeline.registry import versions
 from pipeline.simulator import Shop, simulate
 from serving.client import RankingClient
+from serving.encoding import encode
 from serving.request import RankingRequest
+from serving.saved_model import LoadedModel
 from serving.server import EmbeddedServer
+from serving.signatures import ModelInputs
 
 
 @pytest.fixture
@@ -39,6 +43,26 @@ def test_the_model_serves_the_scores_that_it_did(config):
     ):
         scores = [entry.score for entry in client.rank(request).ranking]
     assert scores == pytest.approx([0.9147795, 0.2465075], abs=1e-6)
+
+
+def test_a_user_can_be_forgotten(config):
+    def scores(number):
+        with LoadedModel(config.serving_dir / str(number)) as model:
+            return [
+                model.run("serving_default", _request(model, u))["score"] for u in ("u1", "u2", "?")
+            ]
+
+    known, other, unknown = scores(1)
+    assert known != unknown
+    assert forget(config, ["u1"]).live == 2
+    assert scores(1) == scores(2) == [unknown, other, unknown]
+
+
+def _request(model, user):
+    inputs = ModelInputs.from_signatures(model.signatures)
+    asked = {"user": user, "time": 1767225600000, "history": [], "candidates": ["i1"]}
+    asked |= dict.fromkeys([*inputs.user_features, *inputs.context_features])
+    return encode(RankingRequest.parse(asked), inputs)
 
 
 def test_the_next_run_is_gated_against_it(config):

@@ -1,13 +1,26 @@
-"""A real Valkey or Redis server, on loopback."""
+"""The service, and a real Valkey or Redis server, on loopback."""
 
 import shutil
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+import httpx
 import pytest
 import redis
+
+from pipeline.online.hosting import Hosting, hosted
+
+
+@contextmanager
+def client_of(config, **options):
+    with (
+        hosted(config, Hosting(http_port=0, **options), config.pipeline_dir / "log") as running,
+        httpx.Client(base_url=f"http://{running.http}", timeout=30) as http,
+    ):
+        http.target = running.grpc
+        yield http
 
 
 class StoreServer:
