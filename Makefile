@@ -27,8 +27,9 @@ $(VENV)/.tfx-$(TFX): $(LOCK) pyproject.toml | $(UV_IF_MISSING)
 demo: install
 	$(BIN)/dinflow demo
 
+# Each folder of tests shares its pipeline runs, so it stays with one worker.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -43,8 +43,15 @@ def split_files(examples_dir: str, split: str) -> list[str]:
     return sorted(tf.io.gfile.glob(f"{examples_dir}/Split-{split}/data_tfrecord-*"))
 
 
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """tf.data's tuner can miss the end of its iterator, which then waits for up to a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 def read_records(file: str) -> Iterator[bytes]:
-    for records in tf.data.TFRecordDataset(file, "GZIP").batch(1024).as_numpy_iterator():
+    for records in untuned(tf.data.TFRecordDataset(file, "GZIP").batch(1024)).as_numpy_iterator():
         yield from records
 
 

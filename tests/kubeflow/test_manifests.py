@@ -28,7 +28,7 @@ def test_a_real_api_server_accepts_them(tmp_path):
         apply = ["apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f", "-"]
         applied = call(*apply, text=built)
         assert applied.returncode == 0, applied.stderr
-        assert len(applied.stdout.splitlines()) == 7
+        assert len(applied.stdout.splitlines()) == 11
         assert call(*apply, text=built.replace("readinessProbe", "readyProbe")).returncode
 
 

@@ -1,11 +1,13 @@
 """The tf.data pipeline from a window to batches, each with the embedding rows that it needs."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.evaluation.blocks import untuned
 from pipeline.evaluation.metrics import weights_of
 from pipeline.interest import Reach
 from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
@@ -16,6 +18,7 @@ from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
 
 _MOST_FIELDS = 1000
+_DRAWN_AT_ONCE = min(os.cpu_count() or 1, 16)  # batches
 
 
 class Example(NamedTuple):
@@ -55,7 +58,7 @@ class Examples:
             if not self._traced:
                 signature = tf.nest.map_structure(_of_any_size, arguments)
                 self._traced = tf.function(self._dataset, signature, autograph=False)
-            return self._traced(*arguments)
+            return untuned(self._traced(*arguments))
 
     def _dataset(
         self, log: EncodedLog, labels: Columns, slots: tf.Tensor, weights: tf.Tensor, plan: tuple
@@ -72,7 +75,7 @@ class Examples:
             return self._finish(example) if self._finish else example
 
         planned = tf.data.Dataset.from_tensor_slices(plan)
-        return planned.map(prepare, tf.data.AUTOTUNE)
+        return planned.map(prepare, _DRAWN_AT_ONCE).prefetch(_DRAWN_AT_ONCE)
 
     def _with_own_rows(self, batch: Batch, step: tf.Tensor) -> tuple[Batch, Columns]:
         rows = {}

@@ -9,6 +9,7 @@ import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.evaluation.blocks import untuned
 from pipeline.fields import CLOCK_KEYS, block_fields
 from pipeline.records import Clock
 from pipeline.slots import NO_POSITION, slot_of
@@ -46,7 +47,7 @@ class WindowReader:
         """In the order of the files."""
         with tf.device("CPU"):
             blocks = tf.data.TFRecordDataset(files, "GZIP").batch(_BLOCKS_AT_ONCE)
-            chunks = iter(blocks.map(self._encode, _CHUNKS_AHEAD))
+            chunks = iter(untuned(blocks.map(self._encode, _CHUNKS_AHEAD)))
         held: list[Records] = []
         values = 0
         for chunk, size in chunks:

@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fixture stay together: those of a folder, or of an end-to-end file."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(
+            pytest.mark.xdist_group(item.path.stem if folder == "end_to_end" else folder)
+        )
