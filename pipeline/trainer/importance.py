@@ -18,6 +18,7 @@ from pipeline.transform.encoder import take_rows
 _IMPRESSIONS = 4096
 _OF_AN_ITEM = {
     "item_rate": "item click rate",
+    "item_rates": "item rates of further objectives",
     "item_shown": "item impressions",
     "item_hours": "item age",
 }

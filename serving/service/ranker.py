@@ -19,7 +19,7 @@ from serving.ranking import Ranking, ScoredItem
 from serving.request import RankingRequest, read_json, wrong_value
 from serving.service.settings import Settings
 from serving.service.trial import Trial
-from serving.signatures import ModelInputs
+from serving.signatures import MAX_CANDIDATES, ModelInputs
 from serving.store.base import Profile, Store
 from serving.store.users import Forgotten
 from serving.values import read_category
@@ -55,6 +55,8 @@ class Ranker:
         asked = read_json(body)
         if not isinstance(asked, dict) or "user" not in asked:
             raise BadRequest("the request must be an object with a user, who may be null.")
+        if isinstance(listed := asked.get("candidates"), list) and len(listed) > MAX_CANDIDATES:
+            raise BadRequest(f"{len(listed):,} candidates; send at most {MAX_CANDIDATES:,}.")
         user, request_id = _user_of(asked), uuid.uuid4().hex
         profile = self._profile(user)
         trial = self._trial if self._trial and self._trial.is_running else None

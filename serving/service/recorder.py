@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from contextlib import nullcontext
-from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -11,11 +10,9 @@ from serving.encoding import is_one_each
 from serving.request import RankingRequest
 from serving.service.events import Posted, is_plausible, read_events
 from serving.service.journal import Journal, Record, locked
-from serving.service.ranker import Ranked, Ranker
+from serving.service.ranker import REMEMBERED_FOR, Ranked, Ranker
 from serving.service.settings import CLICK, SHOWN, SKIP
 from serving.store.base import Event, Profile
-
-_FIRST_OUTCOME_FOR = timedelta(days=1)
 
 
 class Recorder:
@@ -30,9 +27,7 @@ class Recorder:
             kept = {n: e for n, e in enumerate(events) if e.user not in self._ranker.forgotten}
             records = self._records(kept) if self._journal else {}
             profiles = defaultdict[str, Profile](Profile)
-            for place, event in kept.items():
-                if place in records:
-                    event = event._replace(time=records[place]["time"])
+            for event in _as_logged(kept, records) if self._journal else kept.values():
                 if not self._settings.is_logged_out(event.user) and (
                     own := self._in_history(event)
                 ):
@@ -61,7 +56,7 @@ class Recorder:
         if not event.request:
             return event.time
         name, time = f"{event.request}/{event.item}", b"%d" % event.time
-        return int(self._store.note(event.user, name, time, _FIRST_OUTCOME_FOR))
+        return int(self._store.note(event.user, name, time, REMEMBERED_FOR))
 
     def _records(self, events: dict[int, Posted]) -> dict[int, Record]:
         """A shown event has one only if its request is remembered, with that candidate."""
@@ -109,6 +104,11 @@ class Recorder:
         if is_one_each(value, name in self._settings.vectors):
             return value[index] if index < len(value) else None
         return value
+
+
+def _as_logged(events: dict[int, Posted], records: dict[int, Record]) -> list[Posted]:
+    """So that histories hold what training's will."""
+    return [events[place]._replace(time=record["time"]) for place, record in records.items()]
 
 
 def _as_features(values: dict[str, Any]) -> Record:

@@ -21,6 +21,7 @@ from serving.client import RankingClient
 from serving.errors import BadRequest
 from serving.request import RankingRequest
 from serving.server import EmbeddedServer
+from tests.shops import dinflow
 
 SEEN = {1: 1, 2: 0.7, 3: 0.4}
 SETTINGS = {
@@ -127,6 +128,20 @@ def test_new_weights_train_nothing(story):
     after = api.score(story.config)
     assert after["score/buy"].equals(story.scores["score/buy"])
     assert_allclose(after["score"], story.scores["score"] - 7 * after["score/buy"], atol=1e-5)
+
+
+def test_compare_takes_a_list_of_kinds_and_shows_each_objective(story):
+    file = story.shop.folder / "all.yaml"
+    file.write_text(
+        story.config.changed({"training.epochs": 1}).model_dump_json(exclude_unset=True)
+    )
+    lines = [
+        line.split() for line in dinflow("compare", file, "--kinds", "bst").stdout.splitlines()
+    ]
+    assert lines[0][2:4] == ["Against", "bst"]
+    aucs = {line[1]: float(line[2]) for line in lines if line[:1] == ["bst"] and len(line) == 6}
+    assert aucs.keys() == {"buy", "like"}
+    assert aucs["like"] > 0.7
 
 
 def test_a_caller_gets_the_offline_scores_of_each_objective(story):

@@ -9,7 +9,15 @@ from sklearn.metrics import log_loss
 
 from pipeline.config.operations import Gate
 from pipeline.evaluation.baselines import BaselineCalibration
-from pipeline.evaluation.results import OVERALL, UNSEEN, Baseline, Change, Slice
+from pipeline.evaluation.results import (
+    OBJECTIVE,
+    OVERALL,
+    UNSEEN,
+    UNSEEN_OBJECTIVE,
+    Baseline,
+    Change,
+    Slice,
+)
 from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live, verdict
 from pipeline.ingestion.summary import DaySummary
@@ -28,7 +36,7 @@ def baseline(figures=None, **values):
     return Baseline(**dict(figures or metrics()), changes=changes(**values))
 
 
-def judge(live=LIVE, test=None, baselines=(), compared=True, gate=(), **from_live):
+def judge(live=LIVE, test=None, baselines=(), compared=True, gate=(), further=(), **from_live):
     test = test or metrics()
     baselines = {"item click rate": baseline(gauc=0.05, logloss=-0.02)} | dict(baselines)
     slices = [Slice(name="all", value="all", candidate=test, baselines=baselines)]
@@ -36,7 +44,15 @@ def judge(live=LIVE, test=None, baselines=(), compared=True, gate=(), **from_liv
         paired = {"live": metrics(), "changes": changes(**SAME | from_live)}
         slices.append(Slice(name=UNSEEN[0], value=UNSEEN[1], candidate=test, **paired))
     assert (slices[0].name, slices[0].value) == OVERALL
-    return verdict(slices, live, Gate(**dict(gate)))
+    return verdict([*slices, *further], live, Gate(**dict(gate)))
+
+
+def buy(over_the_mean=-0.02, **from_live):
+    own = {"value": "buy", "candidate": metrics()}
+    return [
+        Slice(name=OBJECTIVE, **own, baselines={"mean rate": baseline(logloss=over_the_mean)}),
+        Slice(name=UNSEEN_OBJECTIVE, **own, live=metrics(), changes=changes(**SAME | from_live)),
+    ]
 
 
 ACCEPT = {"accept_changes": True}
@@ -52,6 +68,12 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
             "no model is live. Against the item click rate: GAUC +0.0500 ± 0.0020",
         ),
         ({"test": metrics(0.529), "gate": ACCEPT}, False, "must exceed 0.5300"),
+        ({"further": buy(same_moment_gauc=-0.0069)}, True, "holds against live version 3"),
+        ({"further": buy(same_moment_gauc=-0.0071)}, False, "for buy, same-moment GAUC -0.0071"),
+        ({"further": buy(calibration_error=0.1)}, False, "for buy, calibration error +0.1000"),
+        ({"further": buy(logloss=0.01)}, False, "for buy, log loss +0.0100"),
+        ({"further": buy(logloss=0.01), "gate": {"tolerances": {"buy": 0.02}}}, True, "holds"),
+        ({"further": buy(0.0071), "live": None}, False, "is clearly worse than its mean rate's"),
         ({"test": metrics(None)}, False, "GAUC is undefined"),
         ({"test": metrics(0.504, **AT_ONE_MOMENT)}, True, "same-moment GAUC 0.6000 is clearly"),
         (

@@ -110,6 +110,7 @@ EVENT = {"user": "w", "item": "a", "time": NOW}
         ("rank", ASKED | {"tabs": 1}, "unknown key 'tabs'. Did you mean tab?"),
         ("rank", {"user": "u", "candidates": ["a"]}, "the model needs tab"),
         ("rank", ASKED | {"user": 1.5}, "user is 1.5"),
+        ("rank", ASKED | {"candidates": [1] * 20_001}, "send at most 20,000"),
         ("rank", [], "must be an object with a user"),
         (
             "events",
@@ -122,7 +123,7 @@ EVENT = {"user": "w", "item": "a", "time": NOW}
         ("events", [EVENT | {"items": 1}], "Did you mean item?"),
         ("events", [EVENT] * 10_001, "send at most 10,000 at once"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_body_is_named_and_changes_nothing(http, route, body, message):
     reply = http.post(f"/v1/{route}", json=body)

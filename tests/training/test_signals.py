@@ -149,3 +149,16 @@ def test_an_item_that_the_catalogue_lacks_is_counted_as_itself(trained):
     scores = trained("din").run(**request(["new", "other", "third"], [("new", 5)]))["score"][0]
     assert scores[1] == pytest.approx(scores[2], abs=1e-7)
     assert abs(scores[0] - scores[1]) > 1e-4
+
+
+def test_a_late_objectives_rate_counts_only_closed_and_unmasked_rows():
+    """Item 1 is bought at the start, item 2 is not, and item 3 is masked."""
+    objectives = {"click": {"column": "c"}, "buy": {"column": "b", "window": "1d"}}
+    records = ItemRecords(
+        configure("log", None, objectives, columns={"user": "u", "item": "i", "time": "t"})
+    )
+    rows = {"item": [1, 2, 3], "time": 0, "clicked_after": 0, "label": 1, "label/buy": [1, 0, -1]}
+    records.count(pl.DataFrame(rows))
+    early, late = (records.at(np.arange(1, 4), np.full(3, hours * 3_600_000)) for hours in (24, 25))
+    assert early[:, 3].tolist() == [0, 0, 0]
+    assert late[:, 3] == pytest.approx([np.log(1.2), -np.log(1.2), 0])

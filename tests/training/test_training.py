@@ -178,8 +178,16 @@ def test_calibration_recovers_a_known_scale_and_shift():
             "training.mixed_precision": True,
         },
         {"model.kind": "din", "training.batch_size": 2048},  # compiled, with padded pairs
+        {"model.kind": "dien", "model.history_length": 1},
+        {"model.kind": "bst", "model.history_length": 1},
     ],
-    ids=["smallest DSIN", "smallest DIN in bfloat16", "compiled DIN"],
+    ids=[
+        "smallest DSIN",
+        "smallest DIN in bfloat16",
+        "compiled DIN",
+        "smallest DIEN",
+        "smallest BST",
+    ],
 )
 def test_it_trains(bench, config, settings):
     config = config.changed(settings | {"training.epochs": 9})

@@ -8,10 +8,10 @@ from pipeline.config import Config
 from pipeline.fields import Field, request_fields
 from pipeline.records import MAX_TIME
 from pipeline.transform.schema import dtype_of
+from serving.signatures import MAX_CANDIDATES
 
 Request = dict[str, tf.Tensor]
-MAX_CANDIDATES = 20_000  # over all rows of a request
-MAX_HISTORY = 1_000_000  # likewise, padding included
+MAX_HISTORY = 1_000_000  # over all rows of a request, padding included
 EARLIEST_MILLISECONDS = 10**11  # 1973; as seconds it would be the year 5138
 
 

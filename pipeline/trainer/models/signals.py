@@ -6,6 +6,7 @@ Each has an axis of impressions, and then these:
     seconds_since         [fields, kinds]          the last of them
     similar, is_similar   [kinds, events]          the items of the newest in its category
     item_rate, item_shown, item_hours              its click rate, impressions and age
+    item_rates            [objectives]             its rate of each further one
 """
 
 import math
@@ -42,7 +43,7 @@ def similar_shape(config: Config) -> tuple[int, int]:
 
 def signal_width(config: Config) -> int:
     counts = len(counted_fields(config)) * counted_kinds(config) * (_SPANS + 1)
-    return counts * config.model.counts + 3 * config.uses_item_record
+    return counts * config.model.counts + (2 + len(config.labels)) * config.uses_item_record
 
 
 def signal_vectors(signals: dict[str, Tensor]) -> list[Tensor]:
@@ -51,6 +52,8 @@ def signal_vectors(signals: dict[str, Tensor]) -> list[Tensor]:
     if "item_rate" in signals:
         amounts = [_RECORD_GAIN * ops.log1p(signals[n]) for n in ("item_shown", "item_hours")]
         vectors.append(ops.stack([signals["item_rate"], *amounts], axis=1))
+    if "item_rates" in signals:
+        vectors.append(signals["item_rates"])
     if "counts" in signals:
         counts = _COUNT_GAIN * ops.log1p(signals["counts"])
         recency = _RECENCY_GAIN * ops.relu(_LONG_AGO - ops.log1p(signals["seconds_since"]))

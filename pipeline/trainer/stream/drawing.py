@@ -80,9 +80,12 @@ class Drawer:
         log, signals = self._log, Columns()
         items, time = tf.gather(log.item, chosen), tf.gather(log.time, chosen)
         if self._config.uses_item_record:
-            rate, shown, debut = tf.unstack(tf.gather(log.item_record, chosen), 3, axis=1)
+            record = tf.gather(log.item_record, chosen)
+            rate, shown, debut, *rates = tf.unstack(record, 2 + len(self._config.labels), axis=1)
             hours = tf.where(shown > 0, tf.cast(time // HOUR, tf.float32) - debut, 0)
             signals |= {"item_rate": rate, "item_shown": shown, "item_hours": tf.nn.relu(hours)}
+            if rates:
+                signals["item_rates"] = tf.stack(rates, axis=1)
         if self._index and self._config.model.counts:
             newest = tf.maximum(start, end - NEWEST_EVENTS)
             starts = tf.stack([start, newest, end - self._session_length(start, end, time)], axis=1)

@@ -30,7 +30,7 @@ class EncodedLog(NamedTuple):
     time: tf.Tensor  # [impressions]
     history_end: tf.Tensor  # [impressions] -> events
     context_fields: Columns  # [impressions]
-    item_record: tf.Tensor  # [impressions, 3]: as `item_records` has them
+    item_record: tf.Tensor  # [impressions, numbers]: as `item_records` has them
 
     @classmethod
     def of(cls, encoded: Records, catalog: Columns) -> Self:
