@@ -22,6 +22,14 @@ mock.patch("requests.get").start()  # on import it asks the package index for it
 import tensorflow as tf
 from deepctr.feature_column import DenseFeat, SparseFeat, VarLenSparseFeat
 from deepctr.models import BST, DIEN, DIN, DSIN
+from tensorflow.python.ops import array_ops, control_flow_ops
+
+# Its DIEN looks for these where TensorFlow once had them.
+array_ops.stack, array_ops.unstack = tf.stack, tf.unstack
+control_flow_ops.Assert, control_flow_ops.cond = tf.debugging.Assert, tf.compat.v1.cond
+control_flow_ops.while_loop = tf.compat.v1.while_loop
+mock.patch.object(tf.compat.v1.VariableScope, "set_caching_device").start()  # for graph mode
+mock.patch.object(tf.compat.v1.keras.backend, "get_session").start()
 
 EMBEDDING, HEADS, EPOCHS = 16, 8, 6
 Arrays = dict[str, np.ndarray]
@@ -53,7 +61,7 @@ def build(arrays: Arrays) -> tf.keras.Model:
         columns += listed("hist_", length_name="seq_length")
         if kind == "dien":
             columns += listed("neg_hist_", length_name="seq_length")
-            shared |= {"gru_type": "AUGRU", "use_negsampling": True}
+            shared["use_negsampling"] = True  # its default GRU, as Keras cannot train its AUGRU
         return {"din": DIN, "dien": DIEN, "bst": BST}[kind](columns, list(histories), **shared)
     columns += [column for k in range(shape[1]) for column in listed(f"sess_{k}_")]
     depth = EMBEDDING * len(histories) // HEADS

@@ -29,9 +29,11 @@ def request_spec(
     return specs
 
 
-def checked(request: Request, earliest_time: int) -> tuple[Request, tf.Tensor]:
+def checked(
+    request: Request, earliest_time: int, vector_sizes: Mapping[str, int] | None = None
+) -> tuple[Request, tf.Tensor]:
     """The request, once it has passed, and the positions of its real history entries."""
-    with tf.control_dependencies(_shape_checks(request)):
+    with tf.control_dependencies(_shape_checks(request, vector_sizes or {})):
         length, times = tf.identity(request["history_length"]), tf.identity(request["history_time"])
     width = tf.shape(times, tf.int64)[1]
     real = tf.where(tf.range(width) < length[:, None])
@@ -55,7 +57,7 @@ def checked(request: Request, earliest_time: int) -> tuple[Request, tf.Tensor]:
         return {name: tf.identity(value) for name, value in request.items()}, tf.identity(real)
 
 
-def _shape_checks(request: Request) -> list[tf.Operation]:
+def _shape_checks(request: Request, vector_sizes: Mapping[str, int]) -> list[tf.Operation]:
     # Unoptimised, so that the real shapes are read, whatever the signature promises.
     shapes = {name: tf.raw_ops.Shape(input=value) for name, value in request.items()}
     rows = tf.size(request["user"])
@@ -69,14 +71,14 @@ def _shape_checks(request: Request) -> list[tf.Operation]:
     by_history = tf.concat([rank_1, shapes["history_time"][-1:]], axis=0)
     by_candidate = tf.concat([rank_1, shapes["item"][-1:]], axis=0)
     for name, shape in shapes.items():
-        declared = request[name].shape.as_list()
-        if declared.count(None) == 1:
+        size = vector_sizes.get(name.removeprefix("history_"))
+        if request[name].shape.rank == 1 + bool(size):
             axes, wanted = "B", rank_1
         elif name.startswith("history_"):
             axes, wanted = "B, L", by_history
         else:
             axes, wanted = "B, N", by_candidate
-        if size := declared[-1]:
+        if size:
             axes, wanted = f"{axes}, {size}", tf.concat([wanted, [size]], axis=0)
         # The marker makes shapes of different ranks unequal, where they would broadcast.
         marked = [tf.pad(each, [[0, 1]], constant_values=-1) for each in (shape, wanted)]

@@ -93,7 +93,7 @@ class ServedModel:
         self, request: Request, of_items: Sequence[Field] = (), of_events: Sequence[Field] = ()
     ) -> tuple[Request, EncodedLog, tf.Tensor]:
         """The checked request, its log, and each event's position in the request."""
-        request, real = checked(request, self._earliest_time)
+        request, real = checked(request, self._earliest_time, self._encoder.vector_sizes)
         records, positions = as_blocks(self._config, request, real, self._clock)
         # Given features are encoded as one page of a catalogue: the candidates', then the events'.
         given = {field.name: [end_to_end(request[field.input])] for field in of_items}
