@@ -38,18 +38,16 @@ def test_a_late_objective_is_masked_and_has_periods_of_its_own(tmp_path):
     result = run(shop(tmp_path, orders, {"like": {"column": "like"}}), partitions=2)
     bought = {n: int(n % 4 == 0) for n in range(240)}
     assert labels(result, "train", "label/buy") == {
-        n: bought[n] if n < 145 else -1 for n in range(192)
+        n: bought[n] if n < 144 else -1 for n in range(192)
     }
-    assert labels(result, "validation-buy", "label/buy") == {
-        n: bought[n] for n in range(145, 168)
-    } | {168: 1}
-    assert labels(result, "test-buy", "label/buy") == {n: bought[n] for n in range(169, 192)}
+    assert labels(result, "validation-buy", "label/buy") == {n: bought[n] for n in range(144, 168)}
+    assert labels(result, "test-buy", "label/buy") == {n: bought[n] for n in range(168, 192)}
     for split, first in (("validation", 192), ("test", 216)):
         hours = range(first, first + 24)
         assert labels(result, split, "label/buy") == dict.fromkeys(hours, -1)
         assert labels(result, split, "label/like") == {n: int(n % 3 == 0) for n in hours}
     assert result.summary.impressions == 240
-    assert result.summary.objectives["buy"]["test"].outcomes == 5
+    assert result.summary.objectives["buy"]["test"].outcomes == 6
 
 
 def test_a_purchase_belongs_to_the_click_and_not_to_a_later_skip(tmp_path):
@@ -101,7 +99,7 @@ def test_an_excluded_day_is_no_held_out_period(tmp_path):
 @pytest.mark.parametrize(
     ("objectives", "message"),
     [
-        ({}, "objectives.buy: 0 of the 145 train impressions have it"),
+        ({}, "objectives.buy: 0 of the 144 train impressions have it"),
         ({"like": {"column": "like", "window": "9d"}}, "like has no train impression whose window"),
         ({"like": {"column": "like", "after": "click"}}, "32 of 64 outcomes follow no click"),
     ],

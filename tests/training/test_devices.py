@@ -103,7 +103,8 @@ def test_each_numeric_op_of_validation_has_a_gpu_kernel(bench, config, kind):
     nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
     float32 = tf.float32.as_datatype_enum
     numeric = {node.op for node in nodes if any(a.type == float32 for a in node.attr.values())}
-    assert {"MatMul", "Softmax", "UnsortedSegmentSum"} <= numeric
+    assert {"MatMul", "Softmax"} <= numeric
+    assert "UnsortedSegmentSum" in numeric or kind in ("dien", "bst")  # which pack nothing
     on_gpu = {
         name
         for name in numeric

@@ -88,7 +88,7 @@ def test_an_epoch_holds_each_new_impression_once_and_leans_to_the_newer(
     # A rank plus as much uniform noise correlates with that rank at about 0.7.
     assert 0.55 < np.corrcoef(np.arange(len(order)), pl.Series(order).rank())[0, 1] < 0.9
     minutes = (times // MINUTE).unique().sort()[::7]
-    some = counted_times(Schedule(config, data.train, 256, 1, minutes.to_numpy()))
+    some = counted_times(Schedule(config, data.train, 256, 1, {"label": minutes.to_numpy()}))
     assert sorted(some) == sorted(times.filter((times // MINUTE).is_in(minutes.implode())))
 
 
@@ -129,7 +129,9 @@ def test_an_id_is_unknown_to_the_rows_before_it_passed_the_filter(config):
 
 def test_few_impressions_of_one_history_travel_together(config, bench):
     window = window_of(np.repeat([0, 1, 2], [100, 1, 5]), [1] * 106, 0 * np.arange(106))
-    [batches] = Schedule(config, with_window(bench.data.train, window), 256, 1, [0]).epoch()
+    [batches] = Schedule(
+        config, with_window(bench.data.train, window), 256, 1, {"label": [0]}
+    ).epoch()
     order = batches.chosen[0, :106]
     assert sorted(order) == list(range(106)) != order.tolist()
     assert set(order[1:][np.diff(order) != 1]) <= {*range(0, 100, GROUP_SIZE), 100, 101}
