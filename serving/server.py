@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Self
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
 
 from serving.addresses import LOOPBACK, join_address, unavailable
+from serving.discovery import add_discovery
 from serving.live_model import LiveModel, Policy
 from serving.services import ModelService, PredictionService
 from serving.stubs import Stubs
 
 _log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5
-_SERVICES = ("PredictionService", "ModelService")
 _OPTIONS = [
     # By default gRPC would share a port in use, and answer only some of its requests.
     ("grpc.so_reuseport", 0),
@@ -83,12 +81,7 @@ class EmbeddedServer:
             PredictionService(live), server
         )
         model_service_pb2_grpc.add_ModelServiceServicer_to_server(ModelService(live), server)
-        checks = health.HealthServicer()
-        for service in _SERVICES:
-            checks.set(service, health_pb2.HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        names = [f"tensorflow.serving.{service}" for service in _SERVICES]
-        reflection.enable_server_reflection([*names, health.SERVICE_NAME], server)
+        add_discovery(server)
         try:
             port = server.add_insecure_port(join_address(self._host, self._port))
         except RuntimeError:

@@ -59,9 +59,7 @@ def build(arrays: Arrays) -> tf.keras.Model:
     kind, shape = str(arrays["kind"]), histories["item"].shape
     if kind != "dsin":
         columns += listed("hist_", length_name="seq_length")
-        if kind == "dien":
-            columns += listed("neg_hist_", length_name="seq_length")
-            shared["use_negsampling"] = True  # its default GRU, as Keras cannot train its AUGRU
+        # DIEN keeps its default GRU, with no auxiliary loss: Keras cannot train its AUGRU.
         return {"din": DIN, "dien": DIEN, "bst": BST}[kind](columns, list(histories), **shared)
     columns += [column for k in range(shape[1]) for column in listed(f"sess_{k}_")]
     depth = EMBEDDING * len(histories) // HEADS
@@ -75,7 +73,6 @@ def inputs(arrays: Arrays) -> Arrays:
             given |= {f"hist_{name}": values, "seq_length": arrays["length"]}
             if arrays["kind"] == "dien":
                 given[f"hist_{name}"] = _oldest_first(values, arrays["length"])
-                given[f"neg_hist_{name}"] = _sampled(arrays[f"field/{name}"], values)
         else:
             given |= {f"sess_{k}_{name}": values[:, k] for k in range(values.shape[1])}
             given["sess_length"] = arrays["length"]
@@ -85,11 +82,6 @@ def inputs(arrays: Arrays) -> Arrays:
 def _oldest_first(histories: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     places = (lengths[:, None] - 1 - np.arange(histories.shape[1])) % histories.shape[1]
     return np.take_along_axis(histories, places, axis=1)
-
-
-def _sampled(shown: np.ndarray, histories: np.ndarray) -> np.ndarray:
-    """One seed, so that each field is of the same items."""
-    return np.random.default_rng(0).choice(shown, histories.shape) * (histories > 0)
 
 
 def speed(arrays: Arrays) -> dict[str, float]:
