@@ -179,5 +179,9 @@ def test_the_report_slices_by_any_column_and_names_no_user(story):
 def test_rows_that_a_version_was_trained_on_are_no_test_scores(story):
     config = story["config"].changed({"data.split": {"validation": "1d", "test": "6d"}})
     assert api.score(config)["time"].min() // DAY == START // DAY + 6  # 5 was validation
-    with pytest.raises(DataError, match="Version 1 was trained on the whole period of the valid"):
-        api.score(config, "validation")
+    assert len(api.score(config, "validation")) == len(LOG.filter(day == 2))
+    earlier = story["config"].changed(
+        {"data.exclude": [{"start": "2026-01-07", "end": "2026-02-01"}]}
+    )
+    with pytest.raises(DataError, match="Version 1 was trained on the whole period of the test"):
+        api.score(earlier)
