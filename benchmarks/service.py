@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import Setup, dinflow, print_table
-from benchmarks.logs import write_reference_log
 from benchmarks.visitors import CANDIDATES, Visitors, serving
 from pipeline import api
 from pipeline.config import Config
@@ -125,16 +124,32 @@ def _timed(way: Callable[[], Call], callers: int) -> list[str]:
 
 
 def filling(setup: Setup) -> None:
-    """Into SQLite, with ten impressions for each user, of which one is a click."""
+    """Into SQLite."""
 
     def rows() -> Iterator[list[str]]:
         for users in (250_000, 1_000_000):
-            config = write_reference_log(setup.folder / f"{10 * users}-10", 10 * users, 10)
-            shutil.rmtree(config.pipeline_dir / "store", ignore_errors=True)
-            done = dinflow("fill", config.file)
+            done = dinflow("fill", _write_brief_users(setup.folder / "filling", users))
             yield [f"{users:,}", f"{done.seconds:.0f}", f"{done.peak_gib:.1f}"]
 
     print_table("dinflow fill", ["Users", "Seconds", "Peak GiB"], rows())
+
+
+def _write_brief_users(folder: Path, users: int) -> Path:
+    """Each has a feature, and five impressions that are all events."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    random, count = np.random.default_rng(0), 5 * users
+    log = {"user": np.arange(count) % users, "item": random.integers(50_000, size=count)}
+    log["time"] = START + random.integers(10 * DAY, size=count)
+    log["label"] = random.integers(5, size=count) // 4
+    pl.DataFrame(log).write_csv(folder / "log.csv")
+    pl.DataFrame({"user": np.arange(users), "age": 30}).write_csv(folder / "users.csv")
+    data = {"impressions": "log.csv", "users": "users.csv", "event_kinds": True}
+    settings = {"name": "brief", "data": data | {"columns": {name: name for name in log}}}
+    (folder / "config.yaml").write_text(
+        json.dumps(settings | {"features": {"age": {"of": "user"}}})
+    )
+    return folder / "config.yaml"
 
 
 def batch(setup: Setup) -> None:
