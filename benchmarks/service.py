@@ -54,7 +54,9 @@ def week_on_the_service(folder: Path, kind: str = "dsin") -> Iterator[Day]:
             shown = ServedLog(config).impressions(START // DAY + day)
             clicks, version = shown["label"].count(), shown["version"][-1]
             promised = sum(_promised(config, rows) for rows in shown.partition_by("version"))
-            yield Day(version, clicks / len(shown), promised / clicks, api.run(config).status)
+            # The data gate would refuse the first day, on which the click rate jumps.
+            night = config.changed({"gate.accept_changes": day == _DAYS_BEFORE})
+            yield Day(version, clicks / len(shown), promised / clicks, api.run(night).status)
 
 
 def _promised(config: Config, shown: pl.DataFrame) -> float:
