@@ -47,7 +47,8 @@ class CountTable:
             each = self._by_value(asked.with_row_index(), name)
             parts = [each.select("index"), known._rate(each, frozen_at)]
             if not feature or feature.of != "user":
-                parts.append(known._of_user(each, ["value"]))
+                alike = known._of_user(each, ["value"])
+                parts += [alike, _is_latest(alike, self._of_user(each, []))]
             means = pl.concat(parts, how="horizontal").group_by("index").mean().sort("index")
             yield means.select(pl.exclude("index").name.prefix(f"{name} "))
             values = known.log["value"].unique().sort()
@@ -98,3 +99,9 @@ class CountTable:
             totals, left_on="until", right_on="last_shown", by=keys, check_sortedness=False
         )
         return found.sort("row").with_columns(pl.col("shown", "clicks").fill_null(0))
+
+
+def _is_latest(alike: pl.DataFrame, whole: pl.DataFrame) -> pl.DataFrame:
+    """Whether the user's very last impression, and click, had this value."""
+    names = ("since_shown", "since_click")
+    return pl.DataFrame({f"least {name}": alike[name] == whole[name] for name in names})

@@ -1,6 +1,7 @@
 """The model gate's rules, on invented figures."""
 
 from datetime import date
+from itertools import count
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ WORSE_THAN_THE_RATE = {"item click rate": baseline(logloss=0.0071)}
         ({"live": Live(3, doubt="it holds x"), "logloss": 0.1}, False, "compared: it holds x"),
         ({"live": Live(3, doubt="x"), "logloss": 0.1, "gate": ACCEPT}, True, "was accepted"),
     ],
-    ids=range(23),
+    ids=count(),
 )
 def test_the_verdict(case, blessed, reason):
     judged = judge(**case)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pipeline.evaluation.blocks import read_catalog, read_split
 from pipeline.interest import Reach
 from pipeline.records import TRAIN, VALIDATION, Clock, content_key
+from pipeline.trainer.models.signals import signal_vectors
 from pipeline.trainer.stream import item_records
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.item_records import ItemRecords
@@ -62,6 +63,20 @@ def test_counts_and_recency(bench, config):
         assert_allclose(found["seconds_since"][row], seconds, rtol=1e-6)
     assert found["counts"][:, :, :2].max(axis=0).all()
     assert found["counts"].sum(axis=2).max() == 12
+
+
+def test_the_model_is_told_whether_the_very_last_event_is_like_the_candidate():
+    never = np.finfo("f").max
+    # For any event, and then for those of the category: counts by span, and seconds since.
+    histories = {
+        "in this session": ([[2, 2, 2], [1, 1, 1]], [5, 5]),
+        "in an earlier one": ([[2, 2, 0], [1, 1, 0]], [9000, 9000]),
+        "before another": ([[2, 2, 2], [1, 1, 1]], [5, 60]),
+        "empty": ([[0, 0, 0], [0, 0, 0]], [never, never]),
+    }
+    counts, seconds = (np.float32(each)[:, :, None] for each in zip(*histories.values(), strict=True))
+    [vectors] = signal_vectors({"counts": counts, "seconds_since": seconds})
+    assert_array_equal(np.asarray(vectors)[:, -2:] > 0, [[1, 1], [1, 0], [0, 0], [0, 0]])
 
 
 def test_similar_events_are_the_newest_of_the_category_for_each_kind(bench, config):

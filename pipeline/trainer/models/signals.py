@@ -22,6 +22,8 @@ _MOST_KINDS = 6  # of a behaviour log's, that are counted
 _LONG_AGO = 20.0  # as a logarithm of seconds: fifteen years
 # These bring each logarithm to about 1. Larger inputs would drown out the embeddings.
 _COUNT_GAIN, _RECENCY_GAIN, _RECORD_GAIN = 0.3, 0.1, 0.25
+_LATEST_GAIN = 0.5
+_VALUES = _SPANS + 3  # of a field and kind: its counts, its recency, and two of `_is_latest`
 
 
 def counted_fields(config: Config) -> list[str | None]:
@@ -42,7 +44,7 @@ def similar_shape(config: Config) -> tuple[int, int]:
 
 
 def signal_width(config: Config) -> int:
-    counts = len(counted_fields(config)) * counted_kinds(config) * (_SPANS + 1)
+    counts = len(counted_fields(config)) * counted_kinds(config) * _VALUES
     return counts * config.model.counts + (2 + len(config.labels)) * config.uses_item_record
 
 
@@ -57,7 +59,15 @@ def signal_vectors(signals: dict[str, Tensor]) -> list[Tensor]:
     if "counts" in signals:
         counts = _COUNT_GAIN * ops.log1p(signals["counts"])
         recency = _RECENCY_GAIN * ops.relu(_LONG_AGO - ops.log1p(signals["seconds_since"]))
-        joined = ops.concatenate([counts, recency[..., None]], axis=3)
+        latest = _LATEST_GAIN * _is_latest(signals["counts"], signals["seconds_since"])
+        joined = ops.concatenate([counts, recency[..., None], latest], axis=3)
         _, fields, kinds, values = joined.shape
         vectors.append(ops.reshape(joined, (-1, fields * kinds * values)))
     return vectors
+
+
+def _is_latest(counts: Tensor, seconds_since: Tensor) -> Tensor:
+    """Whether a kind's very last event is like the candidate: at all, and within the session."""
+    is_last = seconds_since <= seconds_since[:, :1]
+    has_any = ops.stack([counts[..., 0], counts[..., -1]], axis=3) > 0
+    return ops.cast(ops.logical_and(is_last[..., None], has_any), counts.dtype)
