@@ -10,8 +10,8 @@ UV_IF_MISSING := $(filter .uv/%,$(UV))
 COMPILE = $(UV) pip compile --quiet pyproject.toml --all-extras --python-version 3.11 \
 	--no-header --no-annotate
 
-.PHONY: install demo test test-slow test-kubeflow test-mariadb test-manifests test-processes \
-	test-flink bench ablation lint lock
+.PHONY: install demo test test-all test-slow test-kubeflow test-mariadb test-mysql test-manifests \
+	test-processes test-flink test-images test-workflow bench ablation lint lock
 
 install: $(VENV)/.tfx-$(TFX)
 
@@ -29,17 +29,23 @@ demo: install
 
 # Each folder of tests shares its pipeline runs, so it stays with one worker.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rsfE
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -rsfE
 
 test-kubeflow: install
 	$(BIN)/pytest tests/kubeflow -m 'kubeflow and not mariadb'
 
-# docs/kubeflow.md lists the programs that these need.
-test-mariadb test-manifests test-processes test-flink: test-%: install
+# tests/all.sh lists the programs that these need.
+test-mariadb test-mysql test-manifests test-processes test-flink test-images: test-%: install
 	$(BIN)/pytest tests/kubeflow -m $*
+
+test-workflow:
+	actionlint
+
+test-all: install
+	MAKE="$(MAKE)" bash tests/all.sh
 
 PEERS ?= benchmarks/.peers
 

@@ -22,6 +22,7 @@ from pipeline.evaluation.requests import Caller
 from pipeline.evaluation.results import CANDIDATE
 from pipeline.evaluation.scoring import score_split
 from pipeline.ingestion.runner_options import beam_args
+from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.writing import as_lists
 from pipeline.manifest import Manifest
 from pipeline.records import TEST
@@ -70,7 +71,7 @@ def evaluation(setup: Setup) -> None:
             contest = Contest(
                 config, bench.examples_dir, {CANDIDATE: (f"{scratch}/model", record)}, {}
             )
-            scoring = ScoreByUser(contest)
+            scoring = ScoreByUser(contest, Scratch(str(setup.folder)))
             ours = _seconds(analyse, _pipeline(config), scoring, contest.names, f"{scratch}/ours")
             row = [f"{users:,}", f"{len(bench.test):,}", f"{ours:.1f}", "", ""]
             if not rows:

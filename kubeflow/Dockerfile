@@ -17,7 +17,9 @@ RUN uv build --wheel --out-dir /dist /src
 # CUDA and cuDNN come as wheels, in the versions that the locked TensorFlow asks for.
 FROM libraries AS gpu
 RUN uv pip install --constraint /opt/lock.txt 'tensorflow[and-cuda]'
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+# TensorFlow 2.21 finds the other wheels by itself.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/opt/dinflow/lib/python3.11/site-packages/nvidia/cusolver/lib
 RUN --mount=from=wheel,source=/dist,target=/dist uv pip install --no-deps /dist/*.whl
 USER 1000:1000
 WORKDIR /home/dinflow

@@ -30,7 +30,7 @@ from pipeline.components.serving_check import ServingCheck
 from pipeline.config import Config
 from pipeline.fingerprints import code_fingerprint, digest
 from pipeline.ingestion.fingerprint import InputFiles
-from pipeline.ingestion.runner_options import beam_args
+from pipeline.ingestion.runner_options import IN_PROCESS, beam_args
 from pipeline.records import CATALOG, DAY_FIELD, DAYS, TEST, TRAIN, VALIDATION, history_cut
 from pipeline.registry import lineage, versions
 from pipeline.registry.start import Start
@@ -161,7 +161,9 @@ def _validation(examples: Channel) -> list[Component]:
         num_rank_histogram_buckets=100,
         num_histogram_buckets=20,
     )
-    statistics = StatisticsGen(examples=examples, stats_options=options).outputs["statistics"]
+    generator = StatisticsGen(examples=examples, stats_options=options)
+    # It reads a sample of fixed size, so a cluster would only add its start-up.
+    statistics = generator.with_beam_pipeline_args(IN_PROCESS).outputs["statistics"]
     schema = SchemaGen(
         statistics=statistics, infer_feature_shape=False, exclude_splits=[VALIDATION, TEST, DAYS]
     ).outputs["schema"]

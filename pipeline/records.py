@@ -42,6 +42,7 @@ import farmhash
 from pipeline.config import Config
 from pipeline.config.data import MAX_EVENTS
 from pipeline.config.values import MILLISECOND
+from serving.limits import MAX_TIME as MAX_TIME
 
 TRAIN, VALIDATION, TEST, CATALOG = "train", "validation", "test", "catalog"
 BLOCK_SPLITS = (TRAIN, VALIDATION, TEST)
@@ -50,7 +51,6 @@ CLICK, SKIP = "click", "skip"  # the kinds of event when there is no behaviour l
 FIELD_SEPARATOR = "\x1f"  # joins an event's fields into its content
 KEY_RANGE = 2**63 - 1
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
-MAX_TIME = 2**43  # the year 2248; times lie in [0, MAX_TIME)
 MAX_LIST_LENGTH = 100  # values in one multi-valued field
 
 Times = Any  # an integer, a NumPy array, a tensor or a Polars expression

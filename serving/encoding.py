@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from serving.errors import BadRequest
+from serving.limits import EARLIEST_MILLISECONDS, MAX_CANDIDATES, MAX_HISTORY, MAX_TIME, MERGED_ROWS
 from serving.request import RankingRequest, nearest, wrong_value
 from serving.signatures import ModelInputs
 from serving.values import read_category, read_number, read_vector
 
 _LISTS = (list, tuple, np.ndarray)
+_MOST_PADDED_EVENTS = MAX_HISTORY // MERGED_ROWS
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,16 @@ class Padding:
 
     history: int
     candidates: int
+
+    def check(self, request: RankingRequest) -> None:
+        """Refuses what the graph would, since there it would fail the whole batch."""
+        if self.candidates > MAX_CANDIDATES or self.history > _MOST_PADDED_EVENTS:
+            raise BadRequest(
+                f"Pad to at most {_MOST_PADDED_EVENTS:,} events and {MAX_CANDIDATES:,} candidates."
+            )
+        for time in (request.time, *(event.time for event in request.history)):
+            if not EARLIEST_MILLISECONDS <= time < MAX_TIME:
+                raise BadRequest(wrong_value("A time", time, "it must be in Unix milliseconds"))
 
 
 def check_keys(request: RankingRequest, model: ModelInputs) -> None:
@@ -56,6 +68,7 @@ def encode(
         **_features(given, model.item_features, "candidates[{}].", model, bool(of_events)),
     }
     if padding:
+        padding.check(request)
         history = _padded(history, padding.history, "history")
         candidates = _padded(candidates, padding.candidates, "candidates")
     return {

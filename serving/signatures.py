@@ -12,7 +12,6 @@ DEFAULT_SIGNATURE = "serving_default"
 ITEM_FEATURES_SIGNATURE = "with_item_features"
 EVENT_FEATURES_SIGNATURE = "with_event_features"
 EXPLAIN_SIGNATURE = "explain"
-MAX_CANDIDATES = 20_000  # over all rows of a request
 
 _HISTORY = "history_"
 _FIXED = frozenset({"user", "time", "item", "history_time", "history_length"})

@@ -13,11 +13,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - {os: ubuntu-22.04, tfx: "1.16"}
-          - {os: ubuntu-24.04, tfx: "1.21"}
-    runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
+        tfx: ["1.16", "1.21"]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
     env:
       TFX: ${{ matrix.tfx }}
     steps:
@@ -25,8 +23,21 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install --yes redis-server
       - run: make lint
       - run: make test
+
+  images:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [cpu, gpu]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker build -f kubeflow/Dockerfile --target ${{ matrix.target }} -t dinflow .
+      - run: docker run --rm dinflow dinflow demo
 
   tensorflow-serving:
     runs-on: ubuntu-24.04

@@ -7,8 +7,11 @@ import threading
 import time
 from contextlib import suppress
 
+import psutil
+
 _INTERRUPTED = 130
 _CLEAN_UP_SECONDS = 2
+_INHERITED = set(psutil.Process().children())  # such as the `tee` of a shell's `> >(tee log)`
 
 
 def main() -> None:
@@ -21,7 +24,17 @@ def main() -> None:
         status = _INTERRUPTED
     with suppress(OSError):
         sys.stdout.flush()
-    # TensorFlow and Beam take seconds to shut down, and print while they do.
+    _exit_at_once(status)
+
+
+def _exit_at_once(status: int) -> None:
+    """TensorFlow and Beam take seconds to shut down, and print while they do.
+
+    That skips the handlers with which Beam stops its job servers and workers.
+    """
+    for child in set(psutil.Process().children()) - _INHERITED:
+        with suppress(psutil.Error):
+            child.kill()
     os._exit(status)
 
 
@@ -36,7 +49,7 @@ def _enforce_interrupts() -> None:
         while signal.getsignal(os.read(signals, 1)[0]) is not signal.default_int_handler:
             pass
         time.sleep(_CLEAN_UP_SECONDS)
-        os._exit(_INTERRUPTED)
+        _exit_at_once(_INTERRUPTED)
 
     threading.Thread(target=watch, name="interrupts", daemon=True).start()
 

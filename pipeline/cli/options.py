@@ -5,7 +5,7 @@ import os
 import shutil
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +21,20 @@ from serving.errors import StoreUnavailable
 _NEARLY_FULL = 50_000_000
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+TaskManagers = Annotated[
+    int | None,
+    typer.Option(
+        "--flink", min=1, metavar="N", help="Run Beam on a local Flink with N task managers."
+    ),
+]
+
+
+def with_flink(config: Config, task_managers: int | None) -> AbstractContextManager[Config]:
+    if not task_managers:
+        return nullcontext(config)
+    from pipeline.runners.flink.cluster import on_local_flink
+
+    return on_local_flink(config, task_managers)
 
 
 @contextmanager

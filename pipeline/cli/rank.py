@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import ConfigFile, logged
+from pipeline.cli.options import ConfigFile, TaskManagers, logged, with_flink
 from pipeline.cli.terminal import progress_console
 from pipeline.config import load_config
 from pipeline.config.values import parse_moment, to_milliseconds
@@ -26,6 +26,7 @@ def rank(
     version: Annotated[
         int | None, typer.Option(help="Any kept version. By default, the live one.")
     ] = None,
+    flink: TaskManagers = None,
 ) -> None:
     """Write user,item,rank,score: each user's best candidates."""
     config = load_config(config_file)
@@ -33,7 +34,7 @@ def rank(
         moment = to_milliseconds(parse_moment(time), config.data.time_zone) if time else None
     except ValueError as error:
         raise ConfigError(f"--time is {time!r}: {error}.") from None
-    with logged(config, "rank"):
+    with logged(config, "rank"), with_flink(config, flink) as config:
         from pipeline.ingestion.reading.files import would_list
         from pipeline.online.batch import Job, rank_users
         from pipeline.registry.versions import now

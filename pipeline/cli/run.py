@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.options import AsJson, ConfigFile, figure, logged, print_json
+from pipeline.cli.options import (
+    AsJson,
+    ConfigFile,
+    TaskManagers,
+    figure,
+    logged,
+    print_json,
+    with_flink,
+)
 from pipeline.cli.terminal import progress_console, result_console
 from pipeline.config import load_config
 from pipeline.errors import GateRefusal
@@ -29,6 +37,7 @@ def run(
     stage: Annotated[
         bool, typer.Option("--stage", help="Keep the new version out of service, until `promote`.")
     ] = False,
+    flink: TaskManagers = None,
 ) -> None:
     """Run the pipeline: prepare, train, evaluate, and push if the gates agree."""
     config = load_config(config_file)
@@ -36,7 +45,7 @@ def run(
         config = config.changed({"gate.accept_changes": True})
     if stage:
         config = config.changed({"gate.stage": True})
-    with logged(config, "run"):
+    with logged(config, "run"), with_flink(config, flink) as config:
         from pipeline.registry.versions import now
         from pipeline.report.outcome import Outcome
         from pipeline.runners import local

@@ -22,6 +22,7 @@ from pipeline.evaluation.extraction import Contest, ScoreByUser
 from pipeline.evaluation.metrics import weights_of
 from pipeline.evaluation.results import CANDIDATE, LIVE, Evaluation
 from pipeline.evaluation.verdict import verdict
+from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.summary import Summary
 from pipeline.manifest import Manifest
 from pipeline.records import TRAIN, VALIDATION
@@ -47,17 +48,20 @@ def Evaluator(
     config, model_dir = Config.model_validate_json(settings), serving_model_dir(model.uri)
     models, data = {CANDIDATE: (model_dir, Manifest.read(model_dir))}, Summary.read(summary.uri)
     live = None
-    with ExitStack() as copies:
+    with ExitStack() as temporaries:
         if live_dir:
             version = Version.now_at(live_dir)
             live = examine(version, config, data)
             if not live.obstacle and (manifest := version.manifest):
-                folder = copies.enter_context(seen_by_workers(str(version.folder), evaluation.uri))
-                models[LIVE] = folder, manifest
+                folder = seen_by_workers(str(version.folder), evaluation.uri)
+                models[LIVE] = temporaries.enter_context(folder), manifest
         baseline = _calibrated_baseline(examples.uri) if config.data.columns.baseline else None
         rates = {name: periods[TRAIN].rate for name, periods in data.objectives.items()}
         contest = Contest(config, examples.uri, models, rates, baseline)
-        slices, curves = analyse(beam_pipeline, ScoreByUser(contest), contest.names, evaluation.uri)
+        scratch = Scratch(evaluation.uri)
+        temporaries.callback(scratch.clear)
+        extraction = ScoreByUser(contest, scratch)
+        slices, curves = analyse(beam_pipeline, extraction, contest.names, evaluation.uri)
     judged = verdict(slices, live, config.gate)
     Evaluation(
         **judged._asdict(), live_version=live.number if live else None, slices=slices, curves=curves

@@ -73,6 +73,6 @@ class Cluster(Section):
     components: dict[str, Resources] = Field({})
     """For single components, as in `Trainer: {memory: 32Gi}`."""
     gpus: int | None = Field(None, ge=0)
-    """GPUs for the Trainer and the Tuner. By default 1, or 0 if `training.device` is cpu."""
+    """GPUs for the Trainer and the Tuner. By default `training.gpus`, or 0 on the cpu."""
     gpu_resource: str = "nvidia.com/gpu"
     """Kubernetes' name for a GPU."""

@@ -30,6 +30,7 @@ from pipeline.evaluation.results import (
 )
 from pipeline.evaluation.scoring import questions_of, scored, with_chances
 from pipeline.frames import pack, unpack
+from pipeline.ingestion.scratch import Scratch, counted, load_sums
 from pipeline.manifest import Manifest
 from pipeline.records import TEST
 from serving.saved_model import LoadedModel
@@ -63,7 +64,7 @@ Table = tuple[str, bytes]  # an objective's name, and some of its scored impress
 
 
 @beam.ptransform_fn
-def ScoreByUser(root: beam.Pipeline, contest: Contest) -> beam.PCollection:
+def ScoreByUser(root: beam.Pipeline, contest: Contest, scratch: Scratch) -> beam.PCollection:
     """Ingestion wrote each user's blocks into one file, so nothing needs regrouping."""
     files = [
         (label.name, file)
@@ -75,7 +76,7 @@ def ScoreByUser(root: beam.Pipeline, contest: Contest) -> beam.PCollection:
     if contest.config.gate.slices:
         groups = beam.pvalue.AsDict(
             tables
-            | beam.FlatMap(_value_counts, contest.config)
+            | beam.FlatMap(_value_counts, contest.config, scratch)
             | beam.GroupByKey()
             | beam.Map(_grouped_values, contest.config)
         )
@@ -153,17 +154,18 @@ def _label(config: Config, name: str) -> Label:
     return next(label for label in config.labels if label.name == name)
 
 
-def _value_counts(named: Table, config: Config) -> Iterator[tuple[str, bytes]]:
+def _value_counts(named: Table, config: Config, scratch: Scratch) -> Iterator[tuple[str, str]]:
     if not _label(config, named[0]).is_main:
         return
     table = unpack(named[1])
     for name in config.gate.slices:
-        yield name, pack(slicing.column_values(table, config, name)["value"].value_counts())
+        [file] = scratch.store(counted(slicing.column_values(table, config, name)["value"]))
+        yield name, file
 
 
-def _grouped_values(grouped: tuple[str, Iterable[bytes]], config: Config) -> tuple[str, dict]:
-    name, parts = grouped
-    counts = pl.concat(map(unpack, parts)).group_by("value").sum().cast({"count": pl.Int64})
+def _grouped_values(grouped: tuple[str, Iterable[str]], config: Config) -> tuple[str, dict]:
+    name, files = grouped
+    counts = load_sums(list(files), "key").rename({"key": "value"})
     return name, slicing.group_values(config, name, counts)
 
 

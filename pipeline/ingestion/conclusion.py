@@ -70,7 +70,7 @@ def conclude(
     sizes = {name: min(read.vector_sizes[name]) for name in config.vectors}
     _write_the_rest(catalog, written, sizes, config, output)
     if output.profiles and whole.users:
-        output.profiles.store(load(whole.users).select("user", pl.col("^feature/.*$")))
+        output.profiles.publish(load(whole.users).select("user", pl.col("^feature/.*$")))
     logged, zone = written.logged, config.data.time_zone
     joined = {"items": _total(catalog, "all", pl.col("in_table")), "users": written.in_user_table}
     sample = load(written.users_sample, first_sampled)

@@ -16,9 +16,11 @@ from pipeline.ingestion.intake import ReadCounts
 from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
+from pipeline.ingestion.reading.splitting import split_large
 from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import SUMMARY_FILE, Summary
+from pipeline.ingestion.writing import draft_prefix
 
 _REFUSAL_FILE = "refusal.txt"
 
@@ -37,9 +39,12 @@ def ingest(
         with make_pipeline() as pipeline:
             # Beam pickles the stages many times, so they go without the list of files.
             files = pipeline | "Files" >> beam.Create(plan.groups)
+            if plan.config.beam.args:
+                files = files | beam.FlatMap(_split) | "Spread" >> beam.Reshuffle()
             _wire(files, Stages(replace(plan, groups=[]), output, scratch))
     finally:
         scratch.clear()
+        delete_matching([f"{draft_prefix(folder)}*" for folder in folders])
     if FileSystems.exists(refusal):
         with open_bytes(refusal) as file:
             raise DataError(file.read().decode())
@@ -68,6 +73,10 @@ def _wire(files: beam.PCollection, stages: Stages) -> None:
     whole = once(stages.take_whole_log, times, read, settled, habits, extent)
     written = _summed(partitions | "write" >> beam.Map(_call, stages.write, whole), BlockCounts)
     once(_finish, stages, whole, read, tidied, settled, written, *labelled)
+
+
+def _split(files: Any) -> Iterator[Any]:
+    return split_large(files)
 
 
 def _grouped() -> beam.PTransform:

@@ -12,6 +12,7 @@ from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
 
 Stored = list[str]  # the files of one table
 _PARTS_AT_ONCE = 16
+_WHOLE = ".whole"
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,13 @@ class Scratch:
             file.write(pack(table))
         return [path]
 
-    def stored(self) -> Stored:
-        """All that it holds."""
-        [match] = FileSystems.match([FileSystems.join(self.folder, "scratch-*")])
+    def publish(self, table: pl.DataFrame) -> None:
+        """For a reader that is not told the name. A retry can publish a table twice."""
+        [path] = self.store(table)
+        FileSystems.rename([path], [path + _WHOLE])
+
+    def published(self) -> Stored:
+        [match] = FileSystems.match([FileSystems.join(self.folder, f"scratch-*{_WHOLE}")])
         return sorted(file.path for file in match.metadata_list)
 
     def clear(self) -> None:

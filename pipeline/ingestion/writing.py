@@ -20,13 +20,20 @@ def as_lists(values: pl.Series, offsets: ArrayLike) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(pa.array(np.asarray(offsets, np.int64)), array)
 
 
+def draft_prefix(folder: str) -> str:
+    return f"{folder}.draft-"
+
+
 def write_records(
     folder: str, batches: Iterable[pa.RecordBatch], period: int = 0, partition: int = 0
 ) -> None:
-    """The file appears by one rename, so a runner may retry or duplicate the work."""
+    """The file appears by one rename, so a runner may retry or duplicate the work.
+
+    Its draft lies beside the folder, since TFX reads every file that is in it.
+    """
     import tensorflow as tf  # takes seconds, and `dinflow check` writes no records
 
-    draft = f"{folder}/.draft-{uuid.uuid4().hex}"
+    draft = draft_prefix(folder) + uuid.uuid4().hex
     tf.io.gfile.makedirs(folder)
     with tf.io.TFRecordWriter(draft, tf.io.TFRecordOptions("GZIP", compression_level=1)) as writer:
         for batch in batches:

@@ -35,7 +35,7 @@ def fill(config: Config, store: Store, if_changed: bool = False) -> None:
         tables.clear()
         try:
             sizes = read_data(config, tables).vector_sizes
-            for file in tables.stored():
+            for file in tables.published():
                 for rows in load([file]).iter_slices(_USERS_AT_ONCE):
                     store.add(dict(_profiles(rows, sizes, config)))
         finally:

@@ -21,6 +21,11 @@ from pipeline.errors import ConfigError, DinflowError
 _DONE = (mlmd.Execution.COMPLETE, mlmd.Execution.CACHED)
 _OUTPUTS = (mlmd.Event.OUTPUT,)
 _STORE_FOLDER = "store-"
+_MYSQL_ADVICE = (
+    "\nCheck storage.metadata and the password. TFX logs in only by mysql_native_password: on "
+    "MySQL 8, run `ALTER USER ... IDENTIFIED WITH mysql_native_password BY ...`, and start 8.4 "
+    "with --mysql-native-password=ON. MySQL 9 cannot be used; MariaDB needs no change."
+)
 
 
 class Step(NamedTuple):
@@ -40,6 +45,11 @@ def artifact_root(config: Config) -> str:
     url, local = config.storage.artifacts, str(config.pipeline_dir / "artifacts")
     if not (url or config.storage.metadata):
         return local
+    if url and (scheme := url.partition("://")[0]) not in tf.io.gfile.get_registered_schemes():
+        raise ConfigError(
+            f"storage.artifacts is {url}, but TensorFlow cannot write to {scheme}://. Use gs://, "
+            "or remove the key and mount the work folder on Beam's workers."
+        )
     place = f"{url.rstrip('/')}/{config.name}" if url else local
     return f"{place}/{_STORE_FOLDER}{_History(config).store_id()}"
 
@@ -75,7 +85,8 @@ class _History:
         try:
             self.store = MetadataStore(connection(config))
         except (RuntimeError, StatusError) as error:
-            raise DinflowError(f"The metadata store cannot be opened: {error}") from None
+            advice = _MYSQL_ADVICE if config.storage.metadata else ""
+            raise DinflowError(f"The metadata store cannot be opened: {error}{advice}") from None
         self.name = config.name
         pipeline = self.store.get_context_by_type_and_name("pipeline", config.name)
         executions = self.store.get_executions_by_context(pipeline.id) if pipeline else []

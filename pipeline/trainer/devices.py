@@ -1,7 +1,9 @@
 """Where training runs, and at what pace."""
 
 import contextlib
+import ctypes
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -17,16 +19,23 @@ _STEPS_PER_CALL = 32
 
 def prepare_devices(settings: Training) -> None:
     """Call before TensorFlow first computes anything; later, memory growth stays as it is."""
+    _load_cusolver()
     gpus = tf.config.list_physical_devices("GPU")
     if settings.device == "gpu" and len(gpus) < settings.gpus:
         raise ConfigError(
             f"training.device is gpu and training.gpus is {settings.gpus}, but TensorFlow finds "
             f"{len(gpus)}. Check the driver and `pip install 'tensorflow[and-cuda]'`, or set "
-            "training.device to auto."
+            "training.device to auto. On Kubeflow, give --gpu-image, or set cluster.gpus to 0."
         )
     for gpu in gpus:
         with contextlib.suppress(RuntimeError):
             tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def _load_cusolver() -> None:
+    """TensorFlow 2.21 does not look in this wheel's folder, and then finds no GPU."""
+    for library in Path(tf.__file__).parents[1].glob("nvidia/cusolver/lib/libcusolver.so.*"):
+        ctypes.CDLL(str(library))
 
 
 def choose_strategy(settings: Training) -> tf.distribute.Strategy:

@@ -1,10 +1,13 @@
 """What Transform learns: a file for each vocabulary, and one of scalers.
 
-One analyser makes them all, as each of tf.Transform's own costs seconds of Beam set-up.
+One analyser makes them all, as each of tf.Transform's own costs seconds of Beam set-up. A large
+part travels as a file, so that no vocabulary has to fit in a Beam element.
 """
 
+import io
 import json
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -17,6 +20,8 @@ import tensorflow_transform.beam as tft_beam
 SCALERS = "scalers.json"  # each number's mean and deviation, once squashed
 NO_KEY = -1  # the only line of an empty vocabulary, since TensorFlow refuses an empty file
 _SMALLEST_DEVIATION = 1e-4
+_FILED_FROM = 2**10  # bytes
+Part = np.ndarray | str  # or the path of its file
 
 
 def vocabulary_file(name: str) -> str:
@@ -48,18 +53,39 @@ class _WriteFiles(tft_beam.experimental.PTransformAnalyzer):
         self.files, self.numbers = files, numbers
 
     def expand(self, batches: beam.PCollection) -> Any:
-        files = self.files
+        files, folder = self.files, self.base_temp_dir
         written = (
             batches
-            | "ByFile" >> beam.FlatMap(lambda parts: zip(files, parts, strict=True))
+            | "ByFile" >> beam.FlatMap(_by_file, files, folder)
             | beam.GroupByKey()
-            | beam.Map(_write, self.numbers, self.base_temp_dir).with_outputs(*files)
+            | beam.Map(_write, self.numbers, folder).with_outputs(*files)
         )
         return tuple(written[file] for file in files)
 
 
-def _write(grouped: tuple[str, Iterable[np.ndarray]], numbers: list[str], folder: str) -> Any:
-    file, parts = grouped
+def _by_file(parts: Any, files: list[str], folder: str) -> Iterator[tuple[str, Any]]:
+    for file, part in zip(files, parts, strict=True):
+        yield file, _filed(part, folder) if part.nbytes >= _FILED_FROM else part
+
+
+def _filed(part: np.ndarray, folder: str) -> str:
+    path, content = f"{folder}/part-{uuid.uuid4().hex}", io.BytesIO()
+    np.save(content, part)
+    tf.io.gfile.makedirs(folder)
+    with tf.io.gfile.GFile(path, "wb") as output:
+        output.write(content.getvalue())
+    return path
+
+
+def _loaded(part: Part) -> np.ndarray:
+    if not isinstance(part, str):
+        return part
+    with tf.io.gfile.GFile(part, "rb") as stored:
+        return np.load(io.BytesIO(stored.read()))
+
+
+def _write(grouped: tuple[str, Iterable[Any]], numbers: list[str], folder: str) -> Any:
+    file, parts = grouped[0], map(_loaded, grouped[1])
     text = _scalers(numbers, np.sum(list(parts), 0)) if file == SCALERS else _vocabulary(parts)
     tf.io.gfile.makedirs(folder)
     with tf.io.gfile.GFile(f"{folder}/{file}", "w") as output:

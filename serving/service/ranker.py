@@ -15,11 +15,12 @@ from serving import metrics
 from serving.client import RankingClient
 from serving.encoding import check_keys
 from serving.errors import BadRequest, ServingError, StoreUnavailable
+from serving.limits import MAX_CANDIDATES
 from serving.ranking import Ranking, ScoredItem
 from serving.request import RankingRequest, read_json, wrong_value
 from serving.service.settings import Settings
 from serving.service.trial import Trial
-from serving.signatures import MAX_CANDIDATES, ModelInputs
+from serving.signatures import ModelInputs
 from serving.store.base import Profile, Store
 from serving.store.users import Forgotten
 from serving.values import read_category

@@ -154,15 +154,16 @@ def test_same_moment_gauc_equals_one_from_grpc_requests(demo, rerun, scores):
                     score |= {(e.item, page): e.score for e in client.rank(request).ranking}
                 for other in others:
                     lead = score[first["item"], first["page"]] - score[other["item"], other["page"]]
-                    right[first["clicked"]].append(
-                        (1 + np.sign(lead) * (2 * first["clicked"] - 1)) / 2
-                    )
+                    lead *= 2 * first["clicked"] - 1
+                    # Rounding depends on a request's shape, so a tie can fall either way.
+                    right[first["clicked"]].append([lead > 1e-6, lead > -1e-6])
             for label, pairs in right.items():
                 if pairs:
-                    shares[label].append(np.mean(pairs))
+                    shares[label].append(np.mean(pairs, axis=0))
                     weights[label].append(len(rows))
-    expected = np.mean([np.average(shares[label], weights=weights[label]) for label in (0, 1)])
-    assert rerun["test"]["same_moment_gauc"] == pytest.approx(expected, abs=1e-6)
+    low, high = np.mean([np.average(shares[n], 0, weights[n]) for n in (0, 1)], axis=0)
+    assert low <= rerun["test"]["same_moment_gauc"] <= high
+    assert rerun["test"]["same_moment_gauc"] == pytest.approx((low + high) / 2, abs=2e-4)
 
 
 @pytest.fixture(scope="module")

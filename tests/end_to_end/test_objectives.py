@@ -130,7 +130,8 @@ def test_new_weights_train_nothing(story):
     assert_allclose(after["score"], story.scores["score"] - 7 * after["score/buy"], atol=1e-5)
 
 
-def test_compare_takes_a_list_of_kinds_and_shows_each_objective(story):
+def test_compare_takes_a_list_of_kinds_and_shows_each_objective(story, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")  # so that no heading wraps
     file = story.shop.folder / "all.yaml"
     file.write_text(
         story.config.changed({"training.epochs": 1}).model_dump_json(exclude_unset=True)

@@ -3,17 +3,21 @@
 import gzip
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import apache_beam as beam
 import pytest
 
 from pipeline.errors import DataError
-from pipeline.ingestion import probe
+from pipeline.ingestion import flow, probe
 from pipeline.ingestion.blocks.building import Output
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.flow import ingest
 from pipeline.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
+from pipeline.ingestion.scratch import Scratch, load
+from tests.faults import InjectedFault, break_writes
 from tests.ingestion.harness import (
     HEADER,
     START,
@@ -45,6 +49,39 @@ def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monk
     assert (summary, read_records(tmp_path / "out")) == (expected.summary, expected.records)
     assert len(list(tmp_path.glob("out/train/data_tfrecord-*.gz"))) == 4
     assert len(list(tmp_path.glob("out/test/data_tfrecord-*.gz"))) == 1
+
+
+def test_a_write_that_fails_and_is_retried_leaves_no_trace(tmp_path, monkeypatch):
+    """The in-process runner retries nothing, so each stage is called again as Flink would."""
+    monkeypatch.setattr(probe, "_PARTITION_BYTES", 30_000)
+    config = configure(write_csv(tmp_path / "log.csv", HEADER, [*ROWS, ("u", "i", "never", 1)]))
+    expected, failed = run(config), set()
+
+    def retried(call):
+        def attempts(*arguments):
+            while True:
+                with suppress(InjectedFault):
+                    result = call(*arguments)
+                    return list(result) if isinstance(result, Iterator) else result
+
+        return attempts
+
+    for name in ("_call", "_call_once", "_route"):
+        monkeypatch.setattr(flow, name, retried(getattr(flow, name)))
+    break_writes(
+        monkeypatch.setattr, lambda place: place not in failed and not failed.add(place), 9
+    )
+    out, profiles = tmp_path / "out", Scratch(str(tmp_path / "profiles"))
+    output = Output(str(out), split_dirs(out), profiles=profiles)
+    summary = ingest(probe.make_plan(config), lambda: beam.Pipeline(argv=beam_args(config)), output)
+    assert len(failed) > 10
+    assert (summary, read_records(out)) == (expected.summary, expected.records)
+    assert {each.name for each in out.iterdir()} == {
+        *expected.records,
+        "summary.json",
+        "set_aside.csv",
+    }
+    assert load(profiles.published())["user"].n_unique() == 37
 
 
 def test_damage_past_the_head_is_a_data_error_and_a_rerun_recovers(tmp_path):

@@ -59,6 +59,26 @@ def mariadb(folder: Path, password: str):
 
 
 @contextmanager
+def mysql(folder: Path, password: str, plugin: str):
+    """Yields the port of a MySQL 8.4, whose account logs in by that plugin."""
+    folder.mkdir()
+    port, setup = free_port(), folder / "setup.sql"
+    setup.write_text(
+        "CREATE DATABASE dinflow;\n"
+        f"CREATE USER dinflow@'127.0.0.1' IDENTIFIED WITH {plugin} BY '{password}';\n"
+        "GRANT ALL ON dinflow.* TO dinflow@'127.0.0.1';\n"
+    )
+    common = ["mysqld", "--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+    subprocess.run([*common, "--initialize-insecure"], check=True, capture_output=True)
+    command = [*common, "--bind-address=127.0.0.1", f"--port={port}", "--mysqlx=OFF"]
+    command += ["--skip-name-resolve", f"--socket={folder}/socket", f"--init-file={setup}"]
+    command += ["--mysql-native-password=ON"] * (plugin == "mysql_native_password")
+    log = folder / "log"
+    with _running(command, log, lambda: "ready for connections" in log.read_text()):
+        yield port
+
+
+@contextmanager
 def kube_apiserver(folder: Path):
     """Yields a kubectl command for a control plane with no nodes, so nothing is ever started."""
     key, tokens = folder / "accounts.key", folder / "tokens.csv"

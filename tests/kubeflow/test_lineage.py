@@ -6,9 +6,10 @@ from ml_metadata.proto import metadata_store_pb2 as mlmd
 
 from pipeline.config import load_config
 from pipeline.config.cluster import PASSWORD_VARIABLE
-from pipeline.errors import ConfigError, DinflowError
+from pipeline.errors import ConfigError, DataError, DinflowError
+from pipeline.ingestion.reading.files import list_files
 from pipeline.registry import lineage
-from tests.kubeflow.servers import free_port
+from tests.kubeflow.servers import free_port, mysql
 from tests.shops import write_config
 
 
@@ -48,3 +49,23 @@ def test_a_database_needs_its_password_and_an_answer(config, monkeypatch):
     with pytest.raises(DinflowError, match="cannot be opened") as refusal:
         lineage.recent_runs(config, 1)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.mysql
+@pytest.mark.parametrize("plugin", ["caching_sha2_password", "mysql_native_password"])
+def test_mysql_8_works_once_the_advice_is_followed(config, tmp_path, monkeypatch, plugin):
+    monkeypatch.setenv(PASSWORD_VARIABLE, "hunter2")
+    with mysql(tmp_path / "database", "hunter2", plugin) as port:
+        config = config.changed({"storage.metadata": {"host": "127.0.0.1", "port": port}})
+        if plugin == "mysql_native_password":
+            assert lineage.artifact_root(config) == lineage.artifact_root(config)
+            return
+        with pytest.raises(DinflowError, match="IDENTIFIED WITH mysql_native_password"):
+            lineage.artifact_root(config)
+
+
+def test_s3_is_refused_with_the_next_step(config):
+    with pytest.raises(ConfigError, match=r"cannot write to s3://\. Use gs://"):
+        lineage.artifact_root(config.changed({"storage.artifacts": "s3://bucket/dinflow"}))
+    with pytest.raises(DataError, match="install boto3"):
+        list_files("s3://bucket/clicks", "data.impressions")

@@ -27,7 +27,7 @@ class Cluster:
 
     def __init__(self, folder: Path, **cluster):
         self.folder, self.volume, self.runs = folder, folder / "volume", 0
-        self.section = {"mount": str(self.volume)} | cluster
+        self.section = {"mount": str(self.volume), "gpus": 0} | cluster
         self.config = write_config(self.volume)
         self.artifacts = self.volume / "runs/pipelines/shop/artifacts"
 
@@ -99,6 +99,13 @@ def test_two_runs_then_a_rollback(cluster, local_metrics):
 
     files = [f for f in cluster.folder.rglob("*") if f.is_file() and "database" not in f.parts]
     assert not [file for file in files if PASSWORD.encode() in file.read_bytes()]
+
+
+def test_a_trainer_that_was_given_a_gpu_demands_one(tmp_path):
+    cluster = Cluster(tmp_path, gpus=1)
+    write_log(cluster.volume)
+    cluster.compile()
+    assert "TensorFlow finds 0" in " ".join(cluster.run(succeeds=False).split())
 
 
 def test_a_rejected_model_shows_its_report_and_fails_the_run(tmp_path):

@@ -77,6 +77,20 @@ def test_resources_and_secrets(tmp_path, monkeypatch):
     assert str(tmp_path) not in text
 
 
+@pytest.mark.parametrize(
+    ("sections", "gpus"),
+    [({}, 1), ({"training": {"gpus": 4}}, 4), ({"cluster": {"gpus": 2}}, 2)],
+)
+def test_a_trainer_gets_its_gpus_and_demands_them(tmp_path, sections, gpus):
+    tasks = compiled(tmp_path, **sections)
+    assert tasks["Trainer"]["resources"]["accelerator"]["resourceCount"] == str(gpus)
+    settings = tasks["Start"]["inputs"]["parameters"]["settings"]["runtimeValue"]["constant"]
+    training = json.loads(settings)["training"]
+    assert (training["device"], training["gpus"]) == ("gpu", gpus)
+    mounts = [(m["mountPath"], m["medium"]) for m in tasks["Trainer"].get("emptyDirMounts", [])]
+    assert mounts == [("/dev/shm", "Memory")] * (gpus > 1)
+
+
 def test_cpu_training_asks_for_no_gpu(tmp_path):
     trainer = compiled(tmp_path, training={"device": "cpu"})["Trainer"]
     assert (trainer["image"], trainer["resources"].get("accelerator")) == ("cpu:1", None)
@@ -88,6 +102,7 @@ def test_cpu_training_asks_for_no_gpu(tmp_path):
         ({"workdir": "../elsewhere"}, "workdir is .*elsewhere, which the cluster's tasks cannot"),
         ({"cluster": {"components": {"Trainr": {}}}}, "'Trainr' is not one of"),
         ({"cluster": {"gpus": 0}, "training": {"device": "gpu"}}, "cluster.gpus is 0"),
+        ({"cluster": {"gpus": 2}, "training": {"gpus": 4}}, "but training.gpus is 4"),
         ({"cluster": {"resources": {"memory": 8}}}, "cluster.resources.memory is 8"),
         ({"beam": {"args": ["--s3_secret_access_key=x"]}}, "through cluster.secrets"),
         ({"storage": {"metadata": {"host": "db", "password": "x"}}}, "unknown key .*password"),

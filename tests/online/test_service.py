@@ -1,6 +1,7 @@
 """The HTTP service, on a model whose scores can be worked out on paper."""
 
 import json
+import select
 import socket
 import subprocess
 import sys
@@ -134,10 +135,12 @@ def test_a_bad_body_is_named_and_changes_nothing(http, route, body, message):
 def test_a_large_body_and_a_full_queue_are_refused(http):
     assert http.post("/v1/rank", content=b" " * (MAX_BODY_BYTES + 1)).status_code == 413
     address = (http.base_url.host, http.base_url.port)
-    waiting = [socket.create_connection(address) for _ in range(MAX_QUEUE)]
+    waiting = [socket.create_connection(address) for _ in range(MAX_QUEUE + 1)]
     for each in waiting:
         each.sendall(b"POST /v1/rank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
-    assert eventually(lambda: http.post("/v1/rank", json=ASKED).status_code == 429)
+    [refused] = select.select(waiting, [], [], 30)[0]
+    assert refused.recv(12) == b"HTTP/1.1 429"
+    assert http.post("/v1/rank", json=ASKED).status_code == 429
     for each in waiting:
         each.close()
     assert eventually(lambda: http.post("/v1/rank", json=ASKED).status_code == 200)

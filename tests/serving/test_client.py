@@ -124,7 +124,7 @@ def test_a_feature_may_be_null_but_not_absent(client):
 
 @pytest.mark.parametrize("padding", [None, Padding(history=8, candidates=4)])
 def test_explain_maps_weights_to_the_events_as_sent(featured_target, padding):
-    events = [{"item": number, "kind": "view", "time": number} for number in range(5)]
+    events = [{"item": number, "kind": "view", "time": 10**12 + number} for number in range(5)]
     request = RankingRequest.parse(featured_request(history=events))
     with RankingClient(featured_target, NAME, padding=padding) as client:
         best, worst = client.explain(request).ranking
@@ -148,6 +148,24 @@ def test_padding_changes_no_score_and_cuts_nothing(client, featured_target):
             assert scores(padded, tree) == scores(client, tree)
         with pytest.raises(BadRequest, match="candidates has 4 entries, but the client pads to 3"):
             scores(padded, featured_request(candidates=list("abcd")))
+
+
+@pytest.mark.parametrize(
+    ("padding", "change", "message"),
+    [
+        (Padding(3, 3), {"time": 1767225600}, "is 1767225600: it must be in Unix milliseconds"),
+        (Padding(3, 3), {"history": [{"item": "a", "time": 2**43}]}, "in Unix milliseconds"),
+        (Padding(62_501, 3), {}, "at most 62,500 events"),
+        (Padding(3, 20_001), {}, "20,000 candidates"),
+    ],
+)
+def test_a_padded_request_that_would_fail_its_batch_is_not_sent(
+    plain_target, padding, change, message
+):
+    """The stand-in checks none of this, so only the client can have refused."""
+    padded = RankingClient(plain_target, NAME, padding=padding)
+    with padded, pytest.raises(BadRequest, match=message):
+        scores(padded, plain_request(**change))
 
 
 def test_inputs_are_learnt_again_after_a_swap(plain_model, tmp_path):

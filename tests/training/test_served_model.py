@@ -1,6 +1,7 @@
 """The exported graph, in a graph-mode Session: the faults that other implementations have had."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from pipeline.evaluation.scoring import score_split
 from pipeline.records import VALIDATION, content_key
 from pipeline.trainer.fit import Validator, new_learner
 from serving.client import RankingClient
+from serving.limits import MERGED_ROWS
 from serving.request import RankingRequest
 from serving.server import EmbeddedServer
 from tests.training.awkward_log import NOW, ODD_IDS, request
@@ -177,6 +179,16 @@ def test_a_bad_request_is_an_invalid_argument(trained, change, message):
         trained("din").run(**request(ITEMS, HISTORY) | change)
 
 
+def test_a_full_batch_of_the_shipped_size_gives_each_row_its_own_scores(trained):
+    shipped = Path(__file__).parents[2] / "serving/config/batching.config"
+    rows = int(re.search(r"max_batch_size { value: (\d+)", shipped.read_text())[1])
+    assert rows == MERGED_ROWS
+    one = request(ITEMS * (2000 // len(ITEMS)), HISTORY)
+    merged = trained("base").run(**{name: np.repeat(each, rows, 0) for name, each in one.items()})
+    alone = trained("base").run(**one)["score"]
+    np.testing.assert_allclose(merged["score"], alone.repeat(rows, 0), atol=1e-5)
+
+
 @pytest.mark.slow
 def test_any_request_within_the_limits_fits_in_two_gib(model):
     """As rows, candidates and events, from the most users to the most candidates."""
@@ -201,7 +213,8 @@ def test_any_request_within_the_limits_fits_in_two_gib(model):
                 assert np.isfinite(model.run(signature, given)["score"]).all()
         for shape in [(20_000, 1, 50), (3000, 1, 50), (200, 100, 5000), (1, 20_000, 1_000_000)]:
             ask(*shape)
-        with pytest.raises(Exception, match="At most 20000 candidates"):
+        ask(16, 20_000, 62_500)
+        with pytest.raises(Exception, match="At most 20000 rows"):
             ask(20_001, 0, 0)
     """
     subprocess.run([sys.executable, "-c", script, model.model.path], check=True)

@@ -74,7 +74,9 @@ def test_the_model_is_told_whether_the_very_last_event_is_like_the_candidate():
         "before another": ([[2, 2, 2], [1, 1, 1]], [5, 60]),
         "empty": ([[0, 0, 0], [0, 0, 0]], [never, never]),
     }
-    counts, seconds = (np.float32(each)[:, :, None] for each in zip(*histories.values(), strict=True))
+    counts, seconds = (
+        np.float32(each)[:, :, None] for each in zip(*histories.values(), strict=True)
+    )
     [vectors] = signal_vectors({"counts": counts, "seconds_since": seconds})
     assert_array_equal(np.asarray(vectors)[:, -2:] > 0, [[1, 1], [1, 0], [0, 0], [0, 0]])
 

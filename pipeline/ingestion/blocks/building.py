@@ -113,7 +113,7 @@ def build_partition(
     counts = BlockCounts(sessions=SessionCounts.of(events, data.session_gap))
     if output.profiles:
         for table in profiles.of_partition(logs["impressions"], events, config):
-            output.profiles.store(table)
+            output.profiles.publish(table)
     logged = logs["impressions"].filter(pl.col("time") >= whole.boundaries.train)
     counts.ledger.set_aside("impressions", TOO_EARLY, len(logs["impressions"]) - len(logged))
     if whole.users:

@@ -57,9 +57,9 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def read_delimited(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.DataFrame]:
-    for _ in range(layout.header_lines):
+    for _ in range(layout.rows_before, layout.header_lines):
         stream.readline()
-    first_row = layout.header_lines + 1
+    first_row = max(layout.rows_before, layout.header_lines) + 1
     while text := stream.read(size) + stream.readline():
         if len(layout.separator.encode()) > 1:  # such files quote nothing
             text = text.replace(layout.separator, _STAND_IN)

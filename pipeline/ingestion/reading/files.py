@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from apache_beam.io.filesystem import BeamIOError, CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from pipeline.errors import DataError
+from pipeline.ingestion.reading.layout import Span
 
 _CODECS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "zstd": rb"\x28\xb5\x2f\xfd"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -23,6 +25,8 @@ _HIDDEN = re.compile(r"(^|/)[._]")
 
 def list_files(path: str, key: str) -> dict[str, int]:
     """The size of each file in a file, folder or glob, in order of path."""
+    if path.startswith("s3://") and not find_spec("boto3"):
+        raise DataError(f"{key}: to read {path}, install boto3, on Beam's workers too.")
     try:
         exists = FileSystems.exists(path)
         found = _files_on_disk(path) if os.path.exists(path) else _matching_files(path.rstrip("/"))
@@ -100,11 +104,13 @@ def packaging(path: str) -> str | None:
 
 
 @contextmanager
-def open_text(path: str, encoding: str, key: str) -> Iterator[TextIO]:
+def open_text(path: str, encoding: str, key: str, span: Span | None = None) -> Iterator[TextIO]:
     """Decompresses with Arrow, because Beam takes a truncated stream for a complete one."""
     codec = packaging(path)
     with open_bytes(path) as file:
         stream = io.BufferedReader(pa.CompressedInputStream(file, codec)) if codec else file
+        if span:
+            stream = io.BufferedReader(_Stretch(file, span))
         try:
             yield io.TextIOWrapper(
                 stream, "utf-8-sig" if encoding.lower() == "utf-8" else encoding, newline=""
@@ -117,6 +123,20 @@ def open_text(path: str, encoding: str, key: str) -> Iterator[TextIO]:
             raise DataError(
                 f"{path} is a truncated or damaged {codec} file ({error}). Copy or export it again."
             ) from None
+
+
+class _Stretch(io.RawIOBase):
+    def __init__(self, file: BinaryIO, span: Span) -> None:
+        file.seek(span.start)
+        self._file, self._end = file, span.end
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(min(len(buffer), self._end - self._file.tell()))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def not_text(path: str, encoding: str, key: str) -> DataError:

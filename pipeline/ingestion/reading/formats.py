@@ -72,7 +72,8 @@ def cleaned(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def read_head(layout: Layout, size: int = HEAD_SIZE) -> pl.DataFrame:
-    with closing(read_chunks(layout, size)) as chunks:  # type: ignore[type-var]
+    whole = replace(layout, span=None)
+    with closing(read_chunks(whole, size)) as chunks:  # type: ignore[type-var]
         for chunk in chunks:
             if len(chunk):
                 return chunk
@@ -97,5 +98,5 @@ def _read(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
         yield from read_parquet(layout, size)
         return
     read = read_json_lines if layout.format == "json" else read_delimited
-    with open_text(layout.path, layout.encoding, layout.key) as stream:
+    with open_text(layout.path, layout.encoding, layout.key, layout.span) as stream:
         yield from read(stream, layout, size)

@@ -39,7 +39,7 @@ def read_json_lines(stream: TextIO, layout: Layout, size: int) -> Iterator[pl.Da
         ours: [key for key in layout.names if plain(key) == plain(name)] or [name]
         for ours, name in layout.columns.items()
     }
-    first_row = 1
+    first_row = layout.rows_before + 1
     while text := stream.read(size) + stream.readline():
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -4,13 +4,21 @@ import difflib
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pipeline.errors import DataError
 
 # Every reader yields text columns, with these two beside them.
 ROW = "row"  # as a spreadsheet or an editor numbers it
 MALFORMED = "malformed"  # the text of a row that could not be split into fields
+
+
+class Span(NamedTuple):
+    """A part of a file, in bytes of text or in row groups of Parquet."""
+
+    start: int
+    end: int
+    rows_before: int  # those of the header included
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,11 @@ class Layout:
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     list_separators: dict[str, str] = field(default_factory=dict)  # by our name
     vectors: dict[str, str | None] = field(default_factory=dict)  # the same, with any separator
+    span: Span | None = None  # all that is to be read
+
+    @property
+    def rows_before(self) -> int:
+        return self.span.rows_before if self.span else 0
 
     def find(self, wanted: str) -> str | None:
         """The file's spelling of a column's name."""

@@ -27,11 +27,12 @@ def open_parquet(path: str) -> Iterator[pyarrow.parquet.ParquetFile]:
 
 
 def read_parquet(layout: Layout, size: int) -> Iterator[pl.DataFrame]:
-    first_row = 1
+    first_row = layout.rows_before + 1
+    groups = layout.span and range(layout.span.start, layout.span.end)
     names = sorted(set(layout.columns.values()))
     with open_parquet(layout.path) as file:
         batch_size = max(1, size // _bytes_per_row(file, names))
-        for batch in file.iter_batches(batch_size, columns=names, use_threads=False):
+        for batch in file.iter_batches(batch_size, groups, names, use_threads=False):
             frame = pl.DataFrame(pa.Table.from_batches([batch]))
             yield pl.DataFrame(
                 {ours: _column(frame[name], ours, layout) for ours, name in layout.columns.items()}

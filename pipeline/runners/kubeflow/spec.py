@@ -22,6 +22,8 @@ _TRAINING = ("Tuner", "Trainer")
 def compile_spec(config: Config, image: str, gpu_image: str | None, file: Path) -> None:
     """`config` is the cluster's, from `on_cluster`."""
     cluster, names, gpus = config.cluster, component_names(config), _gpus(config)
+    if gpus:  # a task that is given GPUs uses them all, or fails
+        config = config.changed({"training.device": "gpu", "training.gpus": gpus})
     for name in cluster.components.keys() - {*names}:
         raise ConfigError(f"cluster.components: {name!r} is not one of {', '.join(names)}.")
     run = {"run_id": dsl.PIPELINE_JOB_ID_PLACEHOLDER}
@@ -36,7 +38,7 @@ def compile_spec(config: Config, image: str, gpu_image: str | None, file: Path) 
             own_image = gpu_image if on_gpu and gpu_image else image
             links[name] = _task(tasks.component, own_image, name=name, **record)
             if on_gpu:
-                links[name].set_accelerator_type(cluster.gpu_resource).set_accelerator_limit(gpus)
+                _give_gpus(links[name], cluster.gpu_resource, gpus)
         links["Results"] = _task(tasks.results, image, **record)
         links["Verdict"] = _task(tasks.verdict, image, **record)
         earlier: list[dsl.PipelineTask] = []
@@ -67,6 +69,12 @@ def _equip(task: dsl.PipelineTask, config: Config, resources: Resources) -> None
         kubernetes.set_image_pull_secrets(task, cluster.pull_secrets)
 
 
+def _give_gpus(task: dsl.PipelineTask, resource: str, gpus: int) -> None:
+    task.set_accelerator_type(resource).set_accelerator_limit(gpus)
+    if gpus > 1:  # they exchange gradients there, and a pod's usual 64 MB is too little
+        kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")
+
+
 def _resources(cluster: Cluster, name: str) -> Resources:
     own, common = cluster.components.get(name, Resources()), cluster.resources
     return Resources(
@@ -75,9 +83,11 @@ def _resources(cluster: Cluster, name: str) -> Resources:
 
 
 def _gpus(config: Config) -> int:
-    device, gpus = config.training.device, config.cluster.gpus
+    device, wanted, gpus = config.training.device, config.training.gpus, config.cluster.gpus
     if gpus is None:
-        return int(device != "cpu")
+        return 0 if device == "cpu" else wanted
+    if gpus and wanted not in (1, gpus):
+        raise ConfigError(f"cluster.gpus is {gpus}, but training.gpus is {wanted}. Set only one.")
     if device == ("cpu" if gpus else "gpu"):
         raise ConfigError(f"cluster.gpus is {gpus}, but training.device is {device}. Change one.")
     return gpus

@@ -8,11 +8,10 @@ from pipeline.config import Config
 from pipeline.fields import Field, request_fields
 from pipeline.records import MAX_TIME
 from pipeline.transform.schema import dtype_of
-from serving.signatures import MAX_CANDIDATES
+from serving.limits import MAX_CANDIDATES, MAX_HISTORY, MERGED_ROWS
 
 Request = dict[str, tf.Tensor]
-MAX_HISTORY = 1_000_000  # over all rows of a request, padding included
-EARLIEST_MILLISECONDS = 10**11  # 1973; as seconds it would be the year 5138
+_MAX_PAIRS = MERGED_ROWS * MAX_CANDIDATES
 
 
 def request_spec(
@@ -61,10 +60,12 @@ def _shape_checks(request: Request, vector_sizes: Mapping[str, int]) -> list[tf.
     # Unoptimised, so that the real shapes are read, whatever the signature promises.
     shapes = {name: tf.raw_ops.Shape(input=value) for name, value in request.items()}
     rows = tf.size(request["user"])
-    candidates = tf.maximum(tf.size(request["item"]), rows)  # an empty row counts as one
-    entries = tf.size(request["history_time"])
+    pairs, entries = tf.size(request["item"]), tf.size(request["history_time"])
+    candidates = pairs // tf.maximum(rows, 1)
     checks = [
         _require(candidates <= MAX_CANDIDATES, f"At most {MAX_CANDIDATES} candidates:", candidates),
+        _require(rows <= MAX_CANDIDATES, f"At most {MAX_CANDIDATES} rows:", rows),
+        _require(pairs <= _MAX_PAIRS, f"At most {_MAX_PAIRS} candidates over all rows:", pairs),
         _require(entries <= MAX_HISTORY, f"At most {MAX_HISTORY} history entries:", entries),
     ]
     rank_1 = tf.reshape(rows, [1])

@@ -15,7 +15,7 @@ from pipeline.slots import first_slot
 from pipeline.trainer.calibration import final_logits
 from pipeline.trainer.dense_weights import saved_weights
 from pipeline.trainer.export.raw_blocks import as_blocks, end_to_end
-from pipeline.trainer.export.request import EARLIEST_MILLISECONDS, Request, checked
+from pipeline.trainer.export.request import Request, checked
 from pipeline.trainer.export.weights import weights_table
 from pipeline.trainer.fit import Fitted
 from pipeline.trainer.models.batch import Prediction
@@ -26,6 +26,7 @@ from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.transform.encoder import Columns, columns
 from pipeline.transform.schema import ragged
 from pipeline.transform.values import NO_ITEM
+from serving.limits import EARLIEST_MILLISECONDS
 
 _VALUES_AT_ONCE = 2**22  # candidates times events times width; a larger request is scored in parts
 

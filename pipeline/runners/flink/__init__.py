@@ -1,0 +1,1 @@
+"""A Flink cluster on this machine, for as long as one command runs."""
