@@ -80,7 +80,7 @@ def _split(files: Any) -> Iterator[Any]:
 
 
 def _grouped() -> beam.PTransform:
-    return beam.GroupByKey().with_input_types(tuple[int, tuple[str, bytes]])
+    return beam.GroupByKey().with_input_types(tuple[int, Any])
 
 
 def _counting(

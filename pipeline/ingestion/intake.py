@@ -29,12 +29,12 @@ from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.formats import CHUNK_SIZE
 from pipeline.ingestion.reading.groups import typed_chunks
 from pipeline.ingestion.reading.rows import InputFile
-from pipeline.ingestion.scratch import Scratch, Stored
+from pipeline.ingestion.scratch import Scratch, Section, Stored
 from pipeline.ingestion.set_aside import FORGOTTEN, NO_USER, Ledger
 from pipeline.ingestion.vector_sizes import Sizes, find_sizes, size_problems
 from pipeline.records import DAY, HOUR, Clock
 
-Piece = tuple[int, tuple[str, bytes]]  # a partition's number, and some rows of one log
+Piece = tuple[int, tuple[str, Section]]  # a partition's number, and some rows of one log
 
 
 @dataclass
@@ -80,11 +80,14 @@ class Intake:
                 if source not in counts.tables:
                     rows = self._with_users(rows, source, counts.ledger)
                     counts.shapes[source] = [pack(rows.clear())]
-                    for number, data in scatter(rows, self.plan.partitions, self._key(source)):
-                        yield number, (source, data)
+                    yield from self.pieces(rows, source, self._key(source))
                 yield counts
         except DataError as error:
             yield ReadCounts(problems=[str(error)])
+
+    def pieces(self, rows: pl.DataFrame, source: str, key: str) -> list[Piece]:
+        sections = self.scratch.store_together(scatter(rows, self.plan.partitions, key))
+        return [(number, (source, section)) for number, section in sections.items()]
 
     def _key(self, source: str) -> str:
         """By which its rows are first gathered."""

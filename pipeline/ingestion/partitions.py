@@ -1,12 +1,10 @@
 """A partition holds all the rows of some users."""
 
-from collections.abc import Iterator
 from datetime import date
 
 import polars as pl
 
 from pipeline.config.data import Data
-from pipeline.frames import pack
 from pipeline.ingestion.days import day_of
 from pipeline.ingestion.reading.layout import ROW
 from pipeline.ingestion.reading.rows import FILE, bad_rows
@@ -18,11 +16,10 @@ FURTHER_LABELS = pl.col("^label/.*$")
 _MARKS = pl.col("^(label|history|label/.*)$")
 
 
-def scatter(rows: pl.DataFrame, partitions: int, key: str = "user") -> Iterator[tuple[int, bytes]]:
+def scatter(rows: pl.DataFrame, partitions: int, key: str = "user") -> dict[int, pl.DataFrame]:
     numbered = rows.with_columns(partition=pl.col(key).hash(0) % partitions)
     parts = numbered.partition_by("partition", as_dict=True, include_key=False)
-    for (number,), part in parts.items():
-        yield number, pack(part)
+    return {number: part for (number,), part in parts.items()}
 
 
 def within_span(

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 from apache_beam.io.filesystems import FileSystems
@@ -15,16 +16,37 @@ _PARTS_AT_ONCE = 16
 _WHOLE = ".whole"
 
 
+class Section(NamedTuple):
+    """One table in a file of several."""
+
+    path: str
+    start: int
+    size: int
+
+    def load(self) -> pl.DataFrame:
+        with open_bytes(self.path) as file:
+            file.seek(self.start)
+            return unpack(file.read(self.size))
+
+
 @dataclass(frozen=True)
 class Scratch:
     folder: str
 
     def store(self, table: pl.DataFrame) -> Stored:
         """Under a new name, so that the file of a failed attempt is never read."""
+        return [self.store_together({0: table})[0].path]
+
+    def store_together(self, tables: dict[int, pl.DataFrame]) -> dict[int, Section]:
+        """In one file, or their number would grow with the square of the log."""
         path = FileSystems.join(self.folder, f"scratch-{uuid.uuid4().hex}")
+        sections, start = {}, 0
         with create(path) as file:
-            file.write(pack(table))
-        return [path]
+            for number, packed in zip(tables, map(pack, tables.values()), strict=True):
+                file.write(packed)
+                sections[number] = Section(path, start, len(packed))
+                start += len(packed)
+        return sections
 
     def publish(self, table: pl.DataFrame) -> None:
         """For a reader that is not told the name. A retry can publish a table twice."""

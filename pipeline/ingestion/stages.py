@@ -32,15 +32,15 @@ from pipeline.ingestion.days import without_days
 from pipeline.ingestion.habits import GapCounts, find_habits
 from pipeline.ingestion.intake import Extent, Intake, Piece, ReadCounts
 from pipeline.ingestion.labelling import LabelCounts, closed_rows, labelled
-from pipeline.ingestion.partitions import scatter, usable_rows, within_span
+from pipeline.ingestion.partitions import usable_rows, within_span
 from pipeline.ingestion.periods import Periods
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.requests import PageCounts, as_requested
-from pipeline.ingestion.scratch import Scratch, Stored, counted, load, load_sums
+from pipeline.ingestion.scratch import Scratch, Section, Stored, counted, load, load_sums
 from pipeline.ingestion.set_aside import REPEAT, REPEATED_KEY, TOTALS, Ledger
 from pipeline.ingestion.summary import Habits
 
-Pieces = tuple[int, Iterable[tuple[str, bytes]]]
+Pieces = tuple[int, Iterable[tuple[str, Section]]]
 
 
 class Partition(NamedTuple):
@@ -88,8 +88,7 @@ class Stages:
                 outcomes, join = _joined(pieces, label.source, extent), extent.joins[label.key]
                 impressions, counts = labelled(impressions, outcomes, label, join)
                 yield counts
-        for number, data in scatter(impressions, self.plan.partitions):
-            yield number, ("impressions", data)
+        yield from self.intake.pieces(impressions, "impressions", "user")
 
     def tidy(self, grouped: Pieces, extent: Extent | None) -> Iterator[Partition | TidyCounts]:
         if extent is None:
@@ -185,6 +184,6 @@ class Stages:
         return build_partition(number, logs, whole, config, self.output, self.scratch)
 
 
-def _joined(pieces: list[tuple[str, bytes]], source: str, extent: Extent) -> pl.DataFrame:
-    parts = [data for name, data in pieces if name == source]
-    return pl.concat(map(unpack, parts or [extent.shapes[source]]), how="diagonal")
+def _joined(pieces: list[tuple[str, Section]], source: str, extent: Extent) -> pl.DataFrame:
+    parts = [section.load() for name, section in pieces if name == source]
+    return pl.concat(parts or [unpack(extent.shapes[source])], how="diagonal")

@@ -9,7 +9,6 @@ import polars as pl
 from pipeline.config import Config
 from pipeline.config.data import Source
 from pipeline.errors import DataError
-from pipeline.frames import unpack
 from pipeline.ingestion.columns import with_feature_types
 from pipeline.ingestion.partitions import scatter
 from pipeline.ingestion.reading.files import list_files, packaging
@@ -43,14 +42,14 @@ def spread(config: Config, users: str, candidates: str, scratch: Scratch) -> lis
     ]
     parts = [Part() for _ in range(max(1, math.ceil(sum(sizes) / _PART_BYTES)))]
     for rows in _read(config, "users", list(listed["users"])):
-        for number, data in scatter(rows, len(parts)):
-            parts[number].users += scratch.store(unpack(data))
+        for number, some in scatter(rows, len(parts)).items():
+            parts[number].users += scratch.store(some)
     has_user = set()
     for rows in _read(config, "items", list(listed["items"])):
         has_user.add("user" in rows)
         if "user" in rows:
-            for number, data in scatter(rows, len(parts)):
-                parts[number].candidates += scratch.store(unpack(data))
+            for number, some in scatter(rows, len(parts)).items():
+                parts[number].candidates += scratch.store(some)
         elif len(rows):
             stored = scratch.store(rows)
             for part in parts:

@@ -105,7 +105,7 @@ def test_each_write_fails_once(tmp_path, in_process, family):
     assert_same(results(run, tmp_path), in_process)
     places = " ".join(each.name for each in failures.iterdir())
     for writer in (
-        "store-",
+        "store_together-",
         "write_records-",
         "_finish-",
         "_filed-",

@@ -22,6 +22,7 @@ from serving.addresses import LOOPBACK
 
 log = logging.getLogger(__name__)
 _START_SECONDS, _RETRIES = 180, 3
+_IDLE_WORKER_SECONDS = 3  # Beam keeps a dead one as long, so a retry must wait longer
 _JOB_MANAGER = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint"
 _TASK_MANAGER = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner"
 _JOB_SERVER = "org.apache.beam.runners.flink.FlinkJobServerDriver"
@@ -88,7 +89,7 @@ class _Cluster:
             "--environment_type=PROCESS",
             f"--environment_config={json.dumps({'command': str(self._write_worker())})}",
             # Otherwise each stage gets a new worker, which imports TensorFlow again.
-            "--environment_cache_millis=10000",
+            f"--environment_cache_millis={1000 * _IDLE_WORKER_SECONDS}",
         ]
 
     def _write_settings(self) -> None:
@@ -100,9 +101,10 @@ class _Cluster:
             "rest.port": self.rest_port,
             "restart-strategy.type": "fixed-delay",
             "restart-strategy.fixed-delay.attempts": _RETRIES,
+            "restart-strategy.fixed-delay.delay": f"{_IDLE_WORKER_SECONDS + 2}s",
             "classloader.resolve-order": "parent-first",  # or Beam keeps no worker between stages
-            # With 512 for each, the default network memory is too little for TFMA's many branches.
-            "taskmanager.network.sort-shuffle.min-buffers": 128,
+            # Sorted shuffles need more buffers than the default memory has, for TFMA's branches.
+            "taskmanager.network.sort-shuffle.min-parallelism": 300,
             "taskmanager.cpu.cores": 1,
             **{f"taskmanager.memory.{key}": size for key, size in _TASK_MANAGER_MEMORY.items()},
         }
