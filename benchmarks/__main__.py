@@ -16,6 +16,7 @@ SPEED = {
     "preparation": "stages",
     "evaluation": "stages",
     "commands": "commands",
+    "releases": "releases",
     "scale": "commands",
     "memory": "memory",
     "grpc": "commands",

@@ -61,11 +61,11 @@ class Command:
     output: str
 
 
-def dinflow(*arguments: object) -> Command:
-    """Runs the command line as a user does."""
+def dinflow(*arguments: object, code: Path | None = None) -> Command:
+    """Runs the command line as a user does. `code` is the root of another checkout."""
     started, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pipeline.cli", *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
+    process = psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=code)
     while True:
         try:
             output = process.communicate(timeout=0.2)[0]

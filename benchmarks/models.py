@@ -1,5 +1,6 @@
 """Training and ranking speed against the peers, and the cost of large embedding tables."""
 
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -12,12 +13,14 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.harness import Setup, bench_for, print_table, untrained
-from benchmarks.logs import write_reference_log
+from benchmarks.logs import HISTORY, write_reference_log
 from benchmarks.peers.arrays import write_arrays
-from benchmarks.peers.timing import rows_per_second
-from pipeline.config import Config
+from benchmarks.peers.timing import BATCH, CANDIDATES, rows_per_second
+from pipeline.config import Config, load_config
+from pipeline.records import HOUR, MINUTE
 from pipeline.runners.comparison import Bench
-from pipeline.trainer.export.saving import export_model
+from pipeline.trainer.export.request import request_spec
+from pipeline.trainer.export.saving import export_model, invented_request
 from pipeline.trainer.fit import new_learner
 from pipeline.trainer.steps import Steps
 from pipeline.trainer.stream.training_data import TrainingData
@@ -25,6 +28,12 @@ from pipeline.transform.values import FIRST_KNOWN
 from serving.memory import keeping_all_freed_memory
 
 _PEERS = {"din": ("deepctr", "fuxictr"), "dsin": ("deepctr",)}
+# The peers' events have no kind.
+_AS_THE_PEERS = {
+    "data.event_kinds": False,
+    "data.max_events": HISTORY,
+    "training.batch_size": BATCH,
+}
 _MATCHED = {
     "din": {"model.paper": True},
     "dsin": {"model.paper": True, "model.lstm_layers": 2, "model.session_activation": "mlp"},
@@ -32,31 +41,34 @@ _MATCHED = {
 
 
 def models(setup: Setup) -> None:
+    """On the real logs, or else on generated ones."""
+    logs = list(map(load_config, setup.logs)) or [
+        write_reference_log(setup.folder / f"{impressions}-{per_user}", impressions, per_user)
+        for impressions, per_user in ((1_000_000, 40), (130_000, 1))
+    ]
     header = ["Work", "Peers", "dinflow, matched", "Ratio", "dinflow, default", "Ratio"]
-    print_table("Training, rows/s, and ranking, ms", header, _model_rows(setup))
+    for log in logs:
+        rows = _model_rows(setup, log.changed(_AS_THE_PEERS))
+        print_table(f"{Path(log.file).parent.name}: training, rows/s; ranking, ms", header, rows)
 
 
-def _model_rows(setup: Setup) -> Iterator[list[str]]:
-    logs = {"shared histories": (1_000_000, 40), "no shared history": (130_000, 1)}
-    for name, (impressions, per_user) in logs.items():
-        log = write_reference_log(setup.folder / f"{impressions}-{per_user}", impressions, per_user)
-        bench = bench_for(log)
-        for kind, peer_names in _PEERS.items():
-            default = log.changed({"model.kind": kind})
-            configs = (default.changed(_MATCHED[kind]), default)
-            file = setup.folder / "arrays.npz"
-            write_arrays(default, bench.data, bench.data.train.windows(), file)
-            peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
+def _model_rows(setup: Setup, log: Config) -> Iterator[list[str]]:
+    bench, file = bench_for(log), setup.folder / "arrays.npz"
+    window = next(bench.data.train.windows())
+    for kind, peer_names in _PEERS.items():
+        default = log.changed({"model.kind": kind})
+        configs = (default.changed(_MATCHED[kind]), default)
+        write_arrays(default, bench.data, [window], file)
+        peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
 
-            theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
-            ours = [training_speed(config, bench.data) for config in configs]
-            ratios = [speed / max(theirs.values()) for speed in ours]
-            yield _row(f"{kind.upper()} training, {name}", theirs, ours, ratios, ",.0f")
-            if per_user > 1:
-                theirs = {peer: figures["ranking_ms"] for peer, figures in peers.items()}
-                ours = [_ranking_ms(config, bench) for config in configs]
-                ratios = [min(theirs.values()) / time for time in ours]
-                yield _row(f"{kind.upper()} ranking", theirs, ours, ratios, ".2f")
+        theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
+        ours = [training_speed(config, bench.data) for config in configs]
+        ratios = [speed / max(theirs.values()) for speed in ours]
+        yield _row(f"{kind.upper()} training", theirs, ours, ratios, ",.0f")
+        theirs = {peer: figures["ranking_ms"] for peer, figures in peers.items()}
+        ours = [_ranking_ms(config, bench) for config in configs]
+        ratios = [min(theirs.values()) / time for time in ours]
+        yield _row(f"{kind.upper()} ranking", theirs, ours, ratios, ".2f")
 
 
 def _row(
@@ -81,7 +93,19 @@ def training_speed(config: Config, data: TrainingData) -> float:
 def _ranking_ms(config: Config, bench: Bench) -> float:
     with tempfile.TemporaryDirectory() as folder:
         export_model(config, bench.data, untrained(config, bench.data), Path(folder, "1"))
-        return float(subprocess.check_output([sys.executable, "-m", "benchmarks.ranking", folder]))
+        command = [sys.executable, "-m", "benchmarks.ranking", folder]
+        return float(subprocess.check_output(command, input=pickle.dumps(_request(config, bench))))
+
+
+def _request(config: Config, bench: Bench) -> dict[str, np.ndarray]:
+    """Candidates and events are items of the test split, and the events fill five sessions."""
+    now, event = int(bench.test["time"].to_numpy().max()), np.arange(HISTORY)
+    spec = request_spec(config, bench.data.encoder.vector_sizes)
+    request, items = invented_request(spec, now, HISTORY, CANDIDATES), bench.test["item"]
+    request["item"][0] = items.unique(maintain_order=True).sample(CANDIDATES, seed=1)
+    request["history_item"][0] = items.sample(HISTORY, seed=2)
+    request["history_time"][0] = now - MINUTE * (1 + event) - 2 * HOUR * (event // 10)
+    return request
 
 
 def tables(setup: Setup) -> None:

@@ -12,6 +12,7 @@ import tensorflow_transform as tft
 from tfx import v1 as tfx
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
+from benchmarks.peers.timing import BATCH
 from pipeline.config import Config
 from pipeline.evaluation.blocks import Blocks, read_catalog, split_blocks
 from pipeline.ingestion.runner_options import beam_args
@@ -19,9 +20,9 @@ from pipeline.ingestion.writing import as_lists
 from pipeline.records import BLOCK_SPLITS, TRAIN, VALIDATION
 
 
-def write_ready_records(examples_dir: str, folder: Path) -> None:
+def write_ready_records(examples_dir: str, folder: Path, feature: str) -> None:
     """Unfolds dinflow's blocks. This is not timed: plain TFX starts from ready records."""
-    category = read_catalog(examples_dir).select("item", category="catalog/category")
+    category = read_catalog(examples_dir).select("item", category=f"catalog/{feature}")
     for split in BLOCK_SPLITS:
         (folder / split).mkdir(parents=True)
         with tf.io.TFRecordWriter(str(folder / split / "records")) as writer:
@@ -54,12 +55,14 @@ def preprocessing_fn(inputs: dict[str, tf.SparseTensor]) -> dict[str, Any]:
     return outputs
 
 
-def run_plain_tfx(config: Config, records: Path, root: Path) -> None:
-    """With the same Beam runner and the same time-saving options as dinflow."""
+def run_plain_tfx(config: Config, records: Path, root: Path, sample_rate: float) -> None:
+    """To its first batch, with dinflow's Beam runner and time-saving options."""
     splits = [tfx.proto.Input.Split(name=name, pattern=f"{name}/*") for name in BLOCK_SPLITS]
     example_gen = tfx.components.ImportExampleGen(str(records), tfx.proto.Input(splits=splits))
     examples = example_gen.outputs["examples"]
-    options = tfdv.StatsOptions(experimental_use_sketch_based_topk_uniques=True)
+    options = tfdv.StatsOptions(
+        experimental_use_sketch_based_topk_uniques=True, sample_rate=sample_rate
+    )
     statistics = tfx.components.StatisticsGen(examples, stats_options=options)
     schema = tfx.components.SchemaGen(statistics.outputs["statistics"], infer_feature_shape=False)
     transform = tfx.components.Transform(
@@ -79,3 +82,7 @@ def run_plain_tfx(config: Config, records: Path, root: Path) -> None:
         beam_pipeline_args=beam_args(config),
     )
     tfx.orchestration.LocalDagRunner().run(pipeline)
+    [graph] = root.glob("Transform/transform_graph/*")
+    files = list(map(str, root.glob(f"Transform/transformed_examples/*/Split-{TRAIN}/*")))
+    first = next(iter(tf.data.TFRecordDataset(files, "GZIP").batch(BATCH)))
+    tf.io.parse_example(first, tft.TFTransformOutput(str(graph)).transformed_feature_spec())

@@ -13,21 +13,27 @@ import tensorflow_model_analysis as tfma
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from benchmarks.harness import Setup, bench_for, print_table, untrained
-from benchmarks.logs import write_reference_log
+from benchmarks.logs import HISTORY, write_reference_log
+from benchmarks.peers.timing import BATCH
 from benchmarks.plain_tfx import run_plain_tfx, write_ready_records
-from pipeline.config import Config
+from pipeline.config import Config, load_config
 from pipeline.evaluation.analysis import analyse
+from pipeline.evaluation.blocks import split_records
 from pipeline.evaluation.extraction import Contest, ScoreByUser
 from pipeline.evaluation.requests import Caller
 from pipeline.evaluation.results import CANDIDATE
 from pipeline.evaluation.scoring import score_split
 from pipeline.ingestion.runner_options import beam_args
 from pipeline.ingestion.scratch import Scratch
+from pipeline.ingestion.summary import Summary
 from pipeline.ingestion.writing import as_lists
+from pipeline.interest import Reach
 from pipeline.manifest import Manifest
-from pipeline.records import TEST
+from pipeline.records import BLOCK_SPLITS, DAYS, TEST
 from pipeline.runners.local import prepared
 from pipeline.trainer.export.saving import export_model
+from pipeline.trainer.stream.examples import Examples
+from pipeline.trainer.stream.schedule import Schedule
 from pipeline.trainer.stream.training_data import TrainingData
 from serving.saved_model import LoadedModel
 
@@ -39,21 +45,41 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def preparation(setup: Setup) -> None:
-    config = write_reference_log(setup.folder / "1000000-40", 1_000_000)
+    """On the real logs, or else on a generated million. Neither side's imports are timed."""
+    logs = list(map(load_config, setup.logs))
+    logs = logs or [write_reference_log(setup.folder / "1000000-40", 1_000_000)]
+    settings = {"model.kind": "din", "data.max_events": HISTORY, "training.batch_size": BATCH}
+    rows = (_preparation_row(setup, log.changed(settings)) for log in logs)
+    header = ["Log", "Impressions", "Plain TFX", "dinflow", "Ratio"]
+    print_table("To the first training batch, s", header, rows)
+
+
+def _preparation_row(setup: Setup, config: Config) -> list[str]:
     with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
         config, started = config.changed({"workdir": scratch}), time.perf_counter()
         with prepared(config, "Transform") as steps:
-            examples_dir = steps["ClickLogExampleGen"].outputs["examples"]
-            TrainingData(config, steps["Transform"].outputs["transform_graph"], examples_dir)
+            outputs = steps["ClickLogExampleGen"].outputs
+            graph_dir = steps["Transform"].outputs["transform_graph"]
+            data = TrainingData(config, graph_dir, outputs["examples"])
+            batches = next(Schedule(config, data.train, BATCH, devices=1).epoch())
+            next(iter(Examples(config, Reach(HISTORY)).of(batches)))
             ours = time.perf_counter() - started
-        records = Path(scratch, "ready")
-        write_ready_records(examples_dir, records)
-        theirs = _seconds(run_plain_tfx, config, records, Path(scratch, "plain"))
+        records, impressions = Path(scratch, "ready"), Summary.read(outputs["summary"]).impressions
+        write_ready_records(outputs["examples"], records, config.history_features[0])
+        sampled = sum(
+            1 for split in (*BLOCK_SPLITS, DAYS) for _ in split_records(outputs["sample"], split)
+        )
+        theirs = _seconds(
+            run_plain_tfx, config, records, Path(scratch, "plain"), sampled / impressions
+        )
     parts = ", ".join(f"{n} {s.seconds:.1f}" for n, s in steps.items() if s.seconds > 0.5)
-    row = [f"{theirs:.0f}", f"{ours:.1f} ({parts})", f"{theirs / ours:.1f}x"]
-    print_table(
-        "1M impressions to transformed examples, s", ["Plain TFX", "dinflow", "Ratio"], [row]
-    )
+    return [
+        config.name,
+        f"{impressions:,}",
+        f"{theirs:.0f}",
+        f"{ours:.1f} ({parts})",
+        f"{theirs / ours:.1f}x",
+    ]
 
 
 def evaluation(setup: Setup) -> None:

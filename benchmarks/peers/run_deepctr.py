@@ -14,6 +14,7 @@ from benchmarks.peers.timing import (
     READY_BATCHES,
     median_milliseconds,
     rows_per_second,
+    the_faster,
 )
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
@@ -85,9 +86,15 @@ def _oldest_first(histories: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def speed(arrays: Arrays) -> dict[str, float]:
+    return the_faster(lambda compiled: _speed(arrays, compiled))
+
+
+def _speed(arrays: Arrays, compiled: bool) -> dict[str, float]:
     model, given = build(arrays), inputs(arrays)
     # The legacy optimiser is the one with fused sparse updates.
-    model.compile(tf.keras.optimizers.legacy.Adagrad(0.05), "binary_crossentropy")
+    model.compile(
+        tf.keras.optimizers.legacy.Adagrad(0.05), "binary_crossentropy", jit_compile=compiled
+    )
     order = np.random.default_rng(0).permutation(len(arrays["label"]))
     shuffled = tf.nest.map_structure(lambda values: values[order], (given, arrays["label"]))
     dataset = tf.data.Dataset.from_tensor_slices(shuffled).batch(BATCH, drop_remainder=True)
@@ -95,7 +102,8 @@ def speed(arrays: Arrays) -> dict[str, float]:
     list(ready)
     batches, step = iter(ready.repeat()), model.make_train_function()
     request = {name: tf.constant(values[:CANDIDATES]) for name, values in given.items()}
-    rank = tf.function(lambda x: model(x, training=False)).get_concrete_function(request)
+    rank = tf.function(lambda x: model(x, training=False), jit_compile=compiled)
+    rank = rank.get_concrete_function(request)
     return {
         "rows_per_second": rows_per_second(lambda: step(batches)["loss"].numpy()),
         "ranking_ms": median_milliseconds(lambda: rank(request).numpy(), 100),

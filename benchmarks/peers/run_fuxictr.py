@@ -14,6 +14,7 @@ from benchmarks.peers.timing import (
     READY_BATCHES,
     median_milliseconds,
     rows_per_second,
+    the_faster,
 )
 
 EMBEDDING = 16
@@ -39,9 +40,16 @@ class Din(torch.nn.Module):
 
 
 def speed(arrays: dict[str, np.ndarray], device: str = "cpu") -> dict[str, float]:
+    return the_faster(lambda compiled: _speed(dict(arrays), device, compiled))
+
+
+def _speed(arrays: dict[str, np.ndarray], device: str, compiled: bool) -> dict[str, float]:
     del arrays["kind"]
     rows = {key[5:]: int(arrays.pop(key)) for key in list(arrays) if key.startswith("rows/")}
     model = Din(rows, [key[8:] for key in arrays if key.startswith("history/")]).to(device)
+    if compiled:  # the compiler takes no sparse embedding, so the layers above them
+        model.attention.compile()
+        model.mlp.compile()
     optimizer = torch.optim.Adagrad(model.parameters(), 0.05)
     order = np.random.default_rng(0).permutation(len(arrays["label"]))
     ready = [

@@ -1,12 +1,27 @@
 """The stopwatches, shared by dinflow and the peers."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
 BATCH = 2048
 CANDIDATES = 200
 READY_BATCHES = 20  # the peers cycle through these, with no input pipeline
+
+
+def the_faster(speed: Callable[[bool], dict[str, float]]) -> dict[str, float]:
+    """A peer's better figures, without its framework's compiler and with it."""
+    results = [speed(False)]
+    try:
+        results.append(speed(True))
+    except Exception as error:
+        print(f"The peer cannot be compiled: {str(error)[:300]}", file=sys.stderr)
+    print(f"Plain, and compiled: {results}", file=sys.stderr)
+    return {
+        "rows_per_second": max(each["rows_per_second"] for each in results),
+        "ranking_ms": min(each["ranking_ms"] for each in results),
+    }
 
 
 def rows_per_second(step: Callable[[], object], warm_up: int = 5, seconds: float = 8) -> float:

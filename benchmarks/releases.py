@@ -1,0 +1,57 @@
+"""Whole default runs, beside those of an earlier commit in the same environment."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from benchmarks.harness import Setup, dinflow, print_table
+from pipeline.config import load_config
+from pipeline.simulator import SHOP_CONFIG, Shop, simulate
+
+EARLIER = "b4a0e98"  # 0.2.1
+_SHOP = Shop(users=7600, items=5000, seed=41)
+
+
+def releases(setup: Setup) -> None:
+    """Each real log gets the columns of its config, and every other setting's default."""
+    earlier, shop = setup.folder / EARLIER, setup.folder / "shop-300k"
+    earlier.mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", EARLIER])
+    subprocess.run(["tar", "x", "-C", earlier], input=archive, check=True)
+    simulate(_SHOP).write(shop)
+    (shop / "config.yaml").write_text(SHOP_CONFIG)
+    codes = (earlier, Path.cwd())
+
+    def rows() -> Iterator[list[str]]:
+        demos = [dinflow("demo", "--folder", _emptied(setup), code=code) for code in codes]
+        yield ["The demo", *_times(*(each.seconds for each in demos)), "", ""]
+        for file in (shop / "config.yaml", *setup.logs):
+            runs = [dinflow("run", _defaults(setup, file), "--json", code=code) for code in codes]
+            losses = (f"{json.loads(each.output)['test']['logloss']:.4f}" for each in runs)
+            yield [load_config(file).name, *_times(*(each.seconds for each in runs)), *losses]
+
+    header = ["Run", f"{EARLIER}, s", "Now, s", "Ratio", f"{EARLIER}, log loss", "Now, log loss"]
+    print_table("Whole commands", header, rows())
+
+
+def _emptied(setup: Setup) -> Path:
+    shutil.rmtree(folder := setup.folder / "release-run", ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def _defaults(setup: Setup, file: Path) -> Path:
+    tree = yaml.safe_load(file.read_text())
+    data = {"columns": tree["data"]["columns"]}
+    data |= {name: source.path for name, source in load_config(file).sources.items()}
+    copy = _emptied(setup) / "config.yaml"
+    copy.write_text(yaml.safe_dump(tree | {"data": data}, sort_keys=False))
+    return copy
+
+
+def _times(earlier: float, now: float) -> list[str]:
+    return [f"{earlier:.0f}", f"{now:.0f}", f"{earlier / now:.2f}x"]
