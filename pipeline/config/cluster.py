@@ -63,7 +63,7 @@ class Cluster(Section):
     beam: Beam | None = None
     """Replaces `beam` on the cluster."""
     metadata_secret: SecretKey = SecretKey(name="dinflow-metadata")
-    """Holds the password of the metadata database."""
+    """Holds the password of the metadata database. By default, `dinflow-metadata`."""
     secrets: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], SecretKey] = Field({})
     """Environment variables to fill from Secrets, such as an object store's keys."""
     pull_secrets: list[ObjectName] = Field([])

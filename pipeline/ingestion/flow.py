@@ -6,6 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from pipeline.errors import DataError
@@ -17,6 +18,7 @@ from pipeline.ingestion.labelling import LabelCounts
 from pipeline.ingestion.probe import ReadingPlan
 from pipeline.ingestion.reading.files import create, delete_matching, open_bytes
 from pipeline.ingestion.reading.splitting import split_large
+from pipeline.ingestion.runner_options import IN_PROCESS_RUNNER
 from pipeline.ingestion.scratch import Scratch
 from pipeline.ingestion.stages import SettleCounts, Stages, TidyCounts
 from pipeline.ingestion.summary import SUMMARY_FILE, Summary
@@ -39,7 +41,7 @@ def ingest(
         with make_pipeline() as pipeline:
             # Beam pickles the stages many times, so they go without the list of files.
             files = pipeline | "Files" >> beam.Create(plan.groups)
-            if plan.config.beam.args:
+            if not _has_one_worker(pipeline):
                 files = files | beam.FlatMap(_split) | "Spread" >> beam.Reshuffle()
             _wire(files, Stages(replace(plan, groups=[]), output, scratch))
     finally:
@@ -73,6 +75,11 @@ def _wire(files: beam.PCollection, stages: Stages) -> None:
     whole = once(stages.take_whole_log, times, read, settled, habits, extent)
     written = _summed(partitions | "write" >> beam.Map(_call, stages.write, whole), BlockCounts)
     once(_finish, stages, whole, read, tidied, settled, written, *labelled)
+
+
+def _has_one_worker(pipeline: beam.Pipeline) -> bool:
+    in_process = pipeline.options.view_as(StandardOptions).runner == IN_PROCESS_RUNNER
+    return in_process and pipeline.options.view_as(DirectOptions).direct_num_workers == 1
 
 
 def _split(files: Any) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import update_wrapper
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,6 +16,8 @@ from pipeline.ingestion import flow, probe
 from pipeline.ingestion.blocks.building import Output
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.flow import ingest
+from pipeline.ingestion.intake import Intake
+from pipeline.ingestion.reading import splitting
 from pipeline.ingestion.runner_options import IN_PROCESS_RUNNER, beam_args
 from pipeline.ingestion.scratch import Scratch, load
 from tests.faults import InjectedFault, break_writes
@@ -49,6 +52,24 @@ def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monk
     assert (summary, read_records(tmp_path / "out")) == (expected.summary, expected.records)
     assert len(list(tmp_path.glob("out/train/data_tfrecord-*.gz"))) == 4
     assert len(list(tmp_path.glob("out/test/data_tfrecord-*.gz"))) == 1
+
+
+@pytest.mark.parametrize(("workers", "parts"), [(1, 1), (2, 6)])
+def test_several_workers_share_a_file(tmp_path, monkeypatch, workers, parts):
+    """The component's config has no `beam` section, so the pipeline's options decide."""
+    config = configure(write_csv(tmp_path / "log.csv", HEADER, ROWS))
+    expected, spans, read = run(config), set(), Intake.read
+
+    def watched(self, files):
+        spans.add(files[0].layout.span)
+        return read(self, files)
+
+    monkeypatch.setattr(splitting, "_SPAN_BYTES", 9000)
+    monkeypatch.setattr(Intake, "read", update_wrapper(watched, read))
+    options = [*beam_args(config), f"--direct_num_workers={workers}"]
+    output = Output(str(tmp_path / "out"), None)
+    summary = ingest(probe.make_plan(config), lambda: beam.Pipeline(argv=options), output)
+    assert (summary, len(spans)) == (expected.summary, parts)
 
 
 def test_a_write_that_fails_and_is_retried_leaves_no_trace(tmp_path, monkeypatch):

@@ -31,6 +31,7 @@ TEXTS = {
     "blank and short rows": ("".join([*LINES[:900], "\n", "u,i\n", *LINES[900:]]), True),
     "a late line break in a field": ("".join([*LINES[:1200], LONG_FIELD, *LINES[1200:]]), True),
     "odd quotes": ("".join([*LINES[:1200], ODD_QUOTES, *LINES[1200:]]), True),
+    "tabs": (ROWS.write_csv(separator="\t"), True),
     "json": (ROWS.write_ndjson(), True),
     "old mac": (CSV.replace("\n", "\r"), False),
 }
