@@ -89,7 +89,7 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
             "config": json.dumps(fingerprints.transform_settings(config)),
             "code": code_fingerprint("transform"),
         },
-        splits_config=SplitsConfig(analyze=[TRAIN, VALIDATION, CATALOG]),
+        splits_config=SplitsConfig(analyze=[CATALOG]),
         materialize=False,  # the Trainer applies the graph as it streams the raw blocks
         disable_analyzer_cache=True,
         disable_statistics=True,

@@ -82,15 +82,26 @@ def event_features(config: Config) -> list[Field]:
     return [_of_feature(f"event/{name}", "event", config.features[name]) for name in names]
 
 
+def own_numbers(config: Config) -> list[str]:
+    """The numbers that an impression has itself, and not through its item."""
+    return [name for name, each in config.features.items() if each.is_number and each.of != "item"]
+
+
+def tallied_fields(config: Config) -> list[str]:
+    """Those whose values the catalogue's pages count, so that Transform need not read the log."""
+    return ["user", *config.categories, *own_numbers(config)]
+
+
 def page_fields(config: Config) -> list[Field]:
     """All but those that only evaluation reads."""
+    tallied = tallied_fields(config)
     return [
         Field("catalog_item", "item", "id", "training"),
         Field("catalog_users", "item", "integer", "training"),
         Field("catalog_shown", "item", "integer", "training"),
         *item_features(config),
-        *(Field(f"token/{name}", "item", "category", "training") for name in config.categories),
-        *(Field(f"users/{name}", "item", "integer", "training") for name in config.categories),
+        *(Field(f"token/{name}", "item", "category", "training") for name in tallied),
+        *(Field(f"count/{name}", "item", "integer", "training") for name in tallied),
         *(Field(f"size/{name}", "item", "integer", "training") for name in config.vectors),
     ]
 

@@ -22,7 +22,8 @@ A *page* of the catalogue split describes some items. Its counts end where the t
     catalog_users                   the same: the users who met it, in either log
     catalog_shown                   the same: its logged impressions
     catalog_trained, catalog_clicks the same with sampled negatives, and its clicks
-    token/<field>, users/<field>    some of a field's categories, and the users who met each
+    token/<field>, count/<field>    some of a field's values, and how often each came: a user's
+                                    requests, a category's users, a number's logged impressions
     size/<feature>                  one value: the length of a vector feature
 
 An objective that lags has two more splits of blocks, `validation-<name>` and `test-<name>`.

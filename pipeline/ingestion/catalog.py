@@ -14,7 +14,7 @@ from pipeline.ingestion.scratch import Scratch, Stored, load
 from pipeline.ingestion.writing import as_lists
 from pipeline.records import MAX_TIME, TRAIN, VALIDATION, Clock
 
-_PAGE_BYTES = 2**21  # Transform hands Beam each page's distinct values, so few pages are quick
+_PAGE_BYTES = 2**21
 _MAX_VARYING_SHARE = 0.05
 _TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|gesamt|summe|合计|总计):?$"
 
@@ -157,7 +157,7 @@ def build_catalog(
 def pages(
     catalog: pl.DataFrame, tokens: dict[str, pl.DataFrame], sizes: dict[str, int], config: Config
 ) -> Iterator[pa.RecordBatch]:
-    """`catalog` also has its counts, and `tokens` a histogram for each categorical field.
+    """`catalog` also has its counts, and `tokens` a histogram for each tallied field.
 
     The commonest items come first. `sizes` are those of the vectors.
     """
@@ -168,14 +168,15 @@ def pages(
     columns |= dict(zip(("catalog_trained", "catalog_clicks"), rates, strict=True))
     columns |= {f"catalog/{name}": pl.col(column_of(name)) for name in config.features_of("item")}
     catalog = catalog.sort("users", descending=True, maintain_order=True).select(**columns)
-    items = max(1, len(catalog) * _PAGE_BYTES // int(catalog.estimated_size()))
-    count = math.ceil(len(catalog) / items)
-    for number, page in enumerate(catalog.iter_slices(items)):
+    count = math.ceil(sum(t.estimated_size() for t in (catalog, *tokens.values())) / _PAGE_BYTES)
+    items = math.ceil(len(catalog) / count)
+    for number in range(count):
+        page = catalog.slice(number * items, items)
         fields = page.to_dict() | {f"size/{name}": pl.Series([n]) for name, n in sizes.items()}
         for name, histogram in tokens.items():
             share = histogram.gather_every(count, number)
             fields[f"token/{name}"] = share["key"].cast(pl.String)
-            fields[f"users/{name}"] = share["count"]
+            fields[f"count/{name}"] = share["count"]
         yield pa.RecordBatch.from_pydict(
             {name: as_lists(values, [0, len(values)]) for name, values in fields.items()}
         )

@@ -7,6 +7,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from pipeline.config import Config
 from pipeline.errors import DataError
+from pipeline.fields import tallied_fields
 from pipeline.ingestion.blocks.building import BlockCounts, ImpressionCounts, Output, WholeLog
 from pipeline.ingestion.blocks.early_clicks import early_click_problem
 from pipeline.ingestion.catalog import is_missing, pages
@@ -131,7 +132,7 @@ def _write_the_rest(
 ) -> None:
     if output.split_dirs:
         counts = load_sums(written.tokens, "name", "key")
-        tokens = {name: counts.filter(name=name) for name in config.categories}
+        tokens = {name: counts.filter(name=name) for name in tallied_fields(config)}
         write_records(output.split_dirs[CATALOG], pages(catalog, tokens, sizes, config))
         for split, shown in written.splits.items():
             if not shown.impressions:

@@ -8,9 +8,9 @@
     earlier_events                how many of its block's events each impression sees
     session_start                 1 for the first event of a session
 
-It learns from catalogue pages and from the blocks before the test split. A category counts the
-users who met it, and a number the logged impressions that have it, so that nothing learned here
-depends on a label.
+It learns from the catalogue's pages alone, so its time does not grow with the log. There a category
+counts the users who met it, and a number the logged impressions that have it, so that nothing
+learned here depends on a label.
 """
 
 from collections import defaultdict
@@ -20,7 +20,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.fields import CLOCK_KEYS, record_fields
+from pipeline.fields import CLOCK_KEYS, Field, record_fields
 from pipeline.records import Clock
 from pipeline.transform import history
 from pipeline.transform.analysis import analyse
@@ -44,7 +44,7 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
             continue
         elif field.type == "number":
             outputs[field.key] = ragged(squash(raw.values), raw.row_splits)
-            moments[field.name] = _moments(outputs[field.key].values, _shown(inputs, field.owner))
+            moments[field.name] = _moments(inputs, field)
         elif field.is_embedded:
             tokens = split_lists(raw.values, field.separator) if field.separator else raw.values
             by_vocabulary[field.name][field.key] = ragged(tokens, raw.row_splits)
@@ -75,23 +75,15 @@ def cut_histories(inputs: Records, config: Config) -> Records:
     }
 
 
-def _shown(inputs: Records, owner: str) -> tf.Tensor:
-    """The logged impressions of each user, impression or item."""
-    if owner == "item":
-        return inputs["catalog_shown"].values
-    logged = 1 - inputs["sampled"].values
-    if owner == "context":
-        return logged
-    records = tf.size(inputs["time"].row_splits) - 1
-    by_record = tf.math.unsorted_segment_sum(
-        logged, history.record_of_each(inputs["time"]), records
-    )
-    return tf.gather(by_record, history.record_of_each(inputs["user"]))
-
-
-def _moments(numbers: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def _moments(inputs: Records, field: Field) -> tf.Tensor:
+    """Of its squashed values, over the logged impressions."""
+    if field.owner == "item":
+        numbers, weights = inputs[field.key].values, inputs["catalog_shown"].values
+    else:
+        numbers = tf.strings.to_number(inputs[f"token/{field.name}"].values)
+        weights = inputs[f"count/{field.name}"].values
     present = tf.where(tf.math.is_finite(numbers))[:, 0]
-    x, w = (tf.cast(tf.gather(each, present), tf.float64) for each in (numbers, weights))
+    x, w = (tf.cast(tf.gather(each, present), tf.float64) for each in (squash(numbers), weights))
     return tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1)
 
 
@@ -107,8 +99,8 @@ def _counts(inputs: Records, config: Config) -> dict[str, tf.Tensor]:
     model = config.model
     return {
         CATALOG_IDS: passing("catalog_item", "catalog_users", 0),
-        "user": passing("user", "user_requests", model.min_requests),
-        **{n: passing(f"token/{n}", f"users/{n}", model.min_count) for n in config.categories},
+        "user": passing("token/user", "count/user", model.min_requests),
+        **{n: passing(f"token/{n}", f"count/{n}", model.min_count) for n in config.categories},
     }
 
 

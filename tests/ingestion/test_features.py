@@ -3,6 +3,7 @@ import pytest
 
 from pipeline.config.data import Positive
 from pipeline.errors import DataError
+from pipeline.ingestion import catalog
 from pipeline.ingestion.reading.numbers import decimal_mark, parse_labels, parse_numbers
 from tests.ingestion.harness import HEADER, HOUR, START, configure, run, write_csv
 
@@ -76,3 +77,19 @@ def test_numbers_follow_the_mark_that_their_file_needs(texts, numbers):
 def test_labels(positive, labels):
     texts = pl.Series(["1", "3,5", "4.0", "Buy", None])
     assert parse_labels(texts, positive, None).to_list() == labels
+
+
+def test_pages_hold_what_transform_learns_however_few_the_items(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "_PAGE_BYTES", 500)
+    rows = [(f"u{n % 250}", f"i{n % 2}", START + n * HOUR, n % 3 % 2, n / 7) for n in range(1000)]
+    log = write_csv(tmp_path / "log.csv", [*HEADER, "depth"], rows)
+    result = run(configure(log, {"depth": {"of": "context", "type": "number"}}), partitions=3)
+    pages = result.records["catalog"]
+    users, depths = (
+        {v: n for p in pages for v, n in zip(p[f"token/{name}"], p[f"count/{name}"], strict=True)}
+        for name in ("user", "depth")
+    )
+    assert len(pages) > 10
+    assert result.catalog("catalog_shown") == {"i0": 450, "i1": 450}
+    assert users == {f"u{n}": 4 if n < 150 else 3 for n in range(250)}
+    assert sorted(map(float, depths)) == pytest.approx([n / 7 for n in range(900)], rel=2e-5)

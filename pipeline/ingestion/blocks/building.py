@@ -11,7 +11,7 @@ import polars as pl
 
 from pipeline.config import Config
 from pipeline.ingestion import profiles
-from pipeline.ingestion.blocks.counting import count_meetings
+from pipeline.ingestion.blocks.counting import count_meetings, requests_and_numbers
 from pipeline.ingestion.blocks.cutting import BlockSize, Ranges, block_batches, cut_blocks
 from pipeline.ingestion.blocks.early_clicks import count_leads
 from pipeline.ingestion.blocks.events import Cut, SessionCounts, make_events, visible_ranges
@@ -92,7 +92,7 @@ class BlockCounts:
     sessions: SessionCounts = field(default_factory=SessionCounts)
     in_user_table: int = 0
     items: Stored = field(default_factory=list)  # a count for each item, by `name`
-    tokens: Stored = field(default_factory=list)  # the users who met each value, by field `name`
+    tokens: Stored = field(default_factory=list)  # a count for each value, by field `name`
     weights: Stored = field(default_factory=list)  # each item's, if rows have any
     days: Stored = field(default_factory=list)
     leads: Stored = field(default_factory=list)
@@ -134,6 +134,7 @@ def build_partition(
     if len(learned):
         reach = visible_ranges(learned, events, whole.clock, (data.history_delay, data.max_events))
         items["users"], tokens = count_meetings(learned, events, reach, catalog, config)
+        tokens |= requests_and_numbers(learned, config)
     if "weight" in learned:
         weight = pl.col("weight").cast(pl.Float64)
         sums = {"weight": weight.sum(), "clicks_weight": (weight * pl.col("label")).sum()}

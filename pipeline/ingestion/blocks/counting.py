@@ -1,15 +1,19 @@
-"""Counts, for each item and category, the users who met it before the test split.
+"""Counts what Transform learns from, before the test split.
 
-A click repeats what its user has already met, so no count depends on a label.
+An item or a category counts the users who met it. A click repeats what its user has already met,
+so no count depends on a label.
 """
 
 import string
 
+import numpy as np
 import polars as pl
 
 from pipeline.config import Config
+from pipeline.fields import own_numbers
 from pipeline.ingestion.blocks.cutting import Ranges
 from pipeline.ingestion.blocks.events import event_column
+from pipeline.ingestion.reading.rows import column_of
 
 
 def count_meetings(
@@ -43,6 +47,20 @@ def count_meetings(
             values = _tokens(values, separator)
         tokens[name] = values["value"]
     return items, tokens
+
+
+def requests_and_numbers(impressions: pl.DataFrame, config: Config) -> dict[str, pl.Series]:
+    """A user once for each request, and a number once for each logged impression."""
+    logged = impressions.filter(~pl.col("sampled"))
+    requests = logged.filter(pl.col("user_requests") > 0).select("user", "time").unique()
+    numbers = {name: _rounded(logged[column_of(name)]) for name in own_numbers(config)}
+    return {"user": requests["user"]} | numbers
+
+
+def _rounded(numbers: pl.Series) -> pl.Series:
+    """As text, and to 16 bits, which bounds how many distinct ones a long log has."""
+    fraction, exponent = np.frexp(numbers.filter(numbers.is_finite()).to_numpy())
+    return pl.Series(np.ldexp(np.round(fraction * 2**16), exponent - 16)).cast(pl.String)
 
 
 def _within_reach(
