@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -171,19 +172,26 @@ def batch(setup: Setup) -> None:
         trees = (asked | each.features | {"history": each.events} for each in profiles)
         ready = [encode(RankingRequest.parse(tree), inputs) for tree in trees]
         model.warm_up()
-        started = time.perf_counter()
-        for request in ready:
-            model.run("serving_default", request)
-        in_process = len(ready) * items / (time.perf_counter() - started)
+        rates = {}
+        for callers in (1, 3):
+            started = time.perf_counter()
+            with ThreadPoolExecutor(callers) as threads:
+                list(threads.map(partial(model.run, "serving_default"), ready))
+            rates[callers] = len(ready) * items / (time.perf_counter() - started)
 
     def rows() -> Iterator[list[str]]:
-        yield ["The model in process", "", f"{in_process:,.0f}", "", ""]
+        for callers, rate in rates.items():
+            yield [f"The model in process, threads: {callers}", "", f"{rate:,.0f}", "", ""]
         for users in (_MOST_USERS // 10, _MOST_USERS):
             pl.DataFrame({"u": names[:users], "page": "home"}).write_csv(folder / "who.csv")
             files = ["--users", folder / "who.csv", "--candidates", folder / "all.csv"]
             done = dinflow("rank", config.file, *files, "-o", folder / "best.csv")
             rate = users * items / done.seconds
-            figures = [f"{done.seconds:.0f}", f"{rate:,.0f}", f"{rate / in_process:.0%}"]
+            figures = [
+                f"{done.seconds:.0f}",
+                f"{rate:,.0f}",
+                ", ".join(f"{rate / each:.0%}" for each in rates.values()),
+            ]
             yield [f"{users:,} users", *figures, f"{done.peak_gib:.2f}"]
 
     print_table("dinflow rank", ["", "Seconds", "Pairs/s", "Share", "Peak GiB"], rows())

@@ -1,8 +1,9 @@
 """Scores many users' candidates, in requests of a size that suits the model."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from serving.signatures import DEFAULT_SIGNATURE, ModelInputs
 from serving.store.base import Profile
 
 Arrays = dict[str, np.ndarray]
-_PAIRS_AT_ONCE = 2000
+_PAIRS_AT_ONCE, _THREADS = 2000, 3
 _ALONE_FROM = 100  # candidates. DIN is quicker on a request with one history
 
 
@@ -29,6 +30,17 @@ class Asker(NamedTuple):
     user: str
     profile: Profile  # whose features include any context that is the user's own
     candidates: slice
+
+
+def _width(asker: Asker) -> int:
+    return asker.candidates.stop - asker.candidates.start
+
+
+def _in_requests(askers: list[Asker]) -> Iterator[list[Asker]]:
+    """The rows of one have equally many candidates."""
+    for count, group in groupby(sorted(askers, key=_width), _width):
+        alike, rows = list(group), 1 if count >= _ALONE_FROM else _PAIRS_AT_ONCE // count
+        yield from (alike[start : start + rows] for start in range(0, len(alike), rows))
 
 
 @dataclass(frozen=True)
@@ -54,17 +66,15 @@ class Scorer:
         return unpack_vectors(read.fill_null(""), size)
 
     def scores(self, askers: list[Asker], candidates: Arrays) -> Iterator[tuple[Asker, np.ndarray]]:
-        def width(asker: Asker) -> int:
-            return asker.candidates.stop - asker.candidates.start
+        """Some requests are built while others run."""
+        requests = list(_in_requests(askers))
+        with ThreadPoolExecutor(_THREADS) as threads:
+            scored = threads.map(self._scored, requests, repeat(candidates))
+            for some, scores in zip(requests, scored, strict=True):
+                yield from zip(some, scores, strict=True)
 
-        for count, group in groupby(sorted(askers, key=width), width):
-            alike, rows = list(group), 1 if count >= _ALONE_FROM else _PAIRS_AT_ONCE // count
-            for start in range(0, len(alike), rows):
-                some = alike[start : start + rows]
-                yield from zip(some, self._scored(some, count, candidates), strict=True)
-
-    def _scored(self, askers: list[Asker], count: int, candidates: Arrays) -> np.ndarray:
-        request = self._of_users(askers)
+    def _scored(self, askers: list[Asker], candidates: Arrays) -> np.ndarray:
+        request, count = self._of_users(askers), _width(askers[0])
         firsts = np.array([asker.candidates.start for asker in askers])[:, None]
         unlisted = (name for name in self.inputs.context_features if name not in candidates)
         own = {name: self._feature(askers, name)[:, None] for name in unlisted}
