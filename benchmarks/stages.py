@@ -65,7 +65,7 @@ def _preparation_row(setup: Setup, config: Config) -> list[str]:
             next(iter(Examples(config, Reach(HISTORY)).of(batches)))
             ours = time.perf_counter() - started
         records, impressions = Path(scratch, "ready"), Summary.read(outputs["summary"]).impressions
-        write_ready_records(outputs["examples"], records, config.history_features[0])
+        write_ready_records(outputs["examples"], records, config.history_features[1])
         sampled = sum(
             1 for split in (*BLOCK_SPLITS, DAYS) for _ in split_records(outputs["sample"], split)
         )
