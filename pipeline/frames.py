@@ -1,4 +1,4 @@
-"""Frames travel between Beam's workers as compressed Arrow."""
+"""Frames travel between Beam's stages as compressed Arrow."""
 
 import polars as pl
 

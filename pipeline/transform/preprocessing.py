@@ -8,7 +8,7 @@
     earlier_events                how many of its block's events each impression sees
     session_start                 1 for the first event of a session
 
-It learns from the catalogue's pages alone, so its time does not grow with the log. There a category
+It learns from the catalogue's pages alone, and reads no block. There a category
 counts the users who met it, and a number the logged impressions that have it, so that nothing
 learned here depends on a label.
 """
