@@ -70,4 +70,6 @@ def _as_blocks(impressions: pl.DataFrame, bench: Bench) -> Blocks:
 
 def _calibrated(logits: dict[str, np.ndarray], validation: pl.DataFrame) -> np.ndarray:
     label, weights = validation["label"].to_numpy(), weights_of(validation)
-    return Calibration().refitted(logits["validation"], label, weights).probability(logits["test"])
+    fitted = Calibration().refitted(logits["validation"], label, weights)
+    fitted = fitted.refitted(logits["learned"], label, weights, were_learned=True)
+    return fitted.probability(logits["test"])

@@ -118,7 +118,7 @@ def logits(model: tf.keras.Model, arrays: Arrays) -> np.ndarray:
 def quality(train: Arrays, validation: Arrays, test: Arrays, logits_file: str) -> dict[str, float]:
     """Adam, batches of 1,024, and the best epoch by validation log loss. Stops once that rises.
 
-    As in dinflow, a pass over validation follows. Its logits are from before that.
+    As in dinflow, a pass over validation follows. It has logits from before and after that.
     """
     tf.keras.utils.set_random_seed(1)
     started, best = time.perf_counter(), np.inf
@@ -135,7 +135,12 @@ def quality(train: Arrays, validation: Arrays, test: Arrays, logits_file: str) -
     unlearned = logits(model, validation)
     model.fit(inputs(validation), validation["label"], batch_size=1024, verbose=0)
     seconds = time.perf_counter() - started
-    np.savez(logits_file, validation=unlearned, test=logits(model, test))
+    np.savez(
+        logits_file,
+        validation=unlearned,
+        learned=logits(model, validation),
+        test=logits(model, test),
+    )
     return {"seconds": seconds} | speed(train)
 
 

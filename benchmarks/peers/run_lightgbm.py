@@ -1,8 +1,8 @@
 """LightGBM, in the peers' environment: `FOLDER SEED...`.
 
 Validation chooses the settings and the number of trees, which are then grown on training and
-validation together. For each seed it writes the logits of validation, from before that, and of
-the test questions.
+validation together. For each seed it writes the logits of validation, from before and after
+that, and of the test questions.
 """
 
 import json
@@ -52,8 +52,12 @@ class Trees:
             settings | {"seed": seed}, self._dataset(choice, "both"), early.best_iteration
         )
         return {
-            split: trees.predict(self.arrays[split][:, choice.columns], raw_score=True)
-            for split, trees in (("validation", early), ("test", final))
+            name: trees.predict(self.arrays[split][:, choice.columns], raw_score=True)
+            for name, split, trees in (
+                ("validation", "validation", early),
+                ("learned", "validation", final),
+                ("test", "test", final),
+            )
         }
 
     def _loss(self, choice: Choice) -> float:

@@ -34,9 +34,17 @@ class Calibration(NamedTuple):
         return expit(self.scale * logit + self.shift)
 
     def refitted(
-        self, logit: np.ndarray, label: np.ndarray, weights: np.ndarray, before: Values = np.inf
+        self,
+        logit: np.ndarray,
+        label: np.ndarray,
+        weights: np.ndarray,
+        before: Values = np.inf,
+        were_learned: bool = False,
     ) -> "Calibration":
-        """Platt scaling on top of this calibration. `before` is the logit of a precondition."""
+        """Platt scaling on top of this calibration. `before` is the logit of a precondition.
+
+        Rows that the model has learned would make it too sure, so they move only the shift.
+        """
         start = self.scale * logit.astype(np.float64) + self.shift
         weights = weights / weights.mean()
 
@@ -48,7 +56,7 @@ class Calibration(NamedTuple):
             loss = (_softplus(z) - label * z) @ weights + pull @ change / 2
             return loss / len(z), (np.array([error @ start, error.sum()]) + pull) / len(z)
 
-        bounds = [(_SMALLEST_SCALE - 1, None), (None, None)]
+        bounds = [(0, 0) if were_learned else (_SMALLEST_SCALE - 1, None), (None, None)]
         stretch, shift = minimize(cost, np.zeros(2), jac=True, bounds=bounds).x.tolist()
         return Calibration((1 + stretch) * self.scale, (1 + stretch) * self.shift + shift)
 

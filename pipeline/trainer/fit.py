@@ -96,7 +96,10 @@ class Training:
         return Fitted(state, state, best.calibrations, records, until, checks, best.check)
 
     def with_validation_learned(self, fitted: Fitted) -> Fitted:
-        """One pass. Its loss is that of the calibrated score, so the calibration stays right."""
+        """One pass. Its loss is that of the calibrated score, so the scale stays right.
+
+        The last steps can still move the level, so the shift is fitted again.
+        """
         data, sampling = self._data, Calibration.for_sampling(self._config)
         as_sampled = {
             key: Calibration(scale, shift - sampling.shift)
@@ -104,11 +107,10 @@ class Training:
         }
         schedule = self.steps.schedule(data.newest)
         _mean_loss(self.steps.through(schedule, as_sampled), "validation", schedule.rough_steps)
-        lagging = [label for label in self._config.labels if label.lags]
         return replace(
             fitted,
             state=self._learner.state(),
-            calibrations=self.validator.recalibrated(lagging, fitted.calibrations),
+            calibrations=self.validator.recalibrated(fitted.calibrations),
             item_records=data.item_records[VALIDATION],
             trained_until=data.newest.until,
         )

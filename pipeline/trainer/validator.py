@@ -1,7 +1,7 @@
 """Measures a model in training on the validation split, as the gate will on the test split."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -109,8 +109,7 @@ class Validator:
     def check(self, epoch: float, seconds: float, loss: float | None) -> Measured:
         main, labels = self._answers(MAIN_LABEL), self._config.labels
         logit, ahead = self._apart(main)
-        count = len(self.label)
-        shown = tf.nest.map_structure(lambda values: values[:count], main)
+        shown = self._shown(main)
         calibrations: dict[str, Calibration] = {}
         chances, losses = {}, {}
         for label in labels:
@@ -137,16 +136,24 @@ class Validator:
         )
         return Measured(check, calibrations, sums)
 
-    def recalibrated(self, labels: Iterable[Label], earlier: Calibrations) -> Calibrations:
-        """For labels that lag, whose validation periods are never learned."""
-        calibrations = dict(earlier)
-        for label in labels:
-            answers = self._answers(label.key)
-            calibrations[label.key] = self._calibrated(label, answers, calibrations)
+    def recalibrated(self, earlier: Calibrations) -> Calibrations:
+        """Once validation has been learned, as the periods of a label that lags never are."""
+        calibrations, shown = dict(earlier), self._shown(self._answers(MAIN_LABEL))
+        for label in self._config.labels:
+            answers = self._answers(label.key) if label.lags else shown
+            kept = None if label.lags else earlier[label.key]
+            calibrations[label.key] = self._calibrated(label, answers, calibrations, kept)
         return calibrations
 
-    def _calibrated(self, label: Label, answers: _Answers, others: Calibrations) -> Calibration:
-        start, rows = Calibration.for_sampling(self._config), answers.impressions
+    def _shown(self, answers: _Answers) -> _Answers:
+        """Without the pairs that look ahead."""
+        return tf.nest.map_structure(lambda values: values[: len(self.label)], answers)
+
+    def _calibrated(
+        self, label: Label, answers: _Answers, others: Calibrations, kept: Calibration | None = None
+    ) -> Calibration:
+        """`kept` is from before the answers' rows were learned, and keeps its scale."""
+        start, rows = kept or Calibration.for_sampling(self._config), answers.impressions
         if not self._config.training.calibrate:
             return start
         before = answers.seen.get(label.key, np.inf)
@@ -154,7 +161,7 @@ class Validator:
             labels = self._config.labels
             before = final_logits(labels, answers.logits, answers.seen, others)[label.after]
         outcomes, weights = rows[label.key].to_numpy(), metrics.weights_of(rows)
-        return start.refitted(answers.logits[label.key], outcomes, weights, before)
+        return start.refitted(answers.logits[label.key], outcomes, weights, before, bool(kept))
 
     def slot_effects(self) -> SlotEffects | None:
         if not self._config.data.columns.position:

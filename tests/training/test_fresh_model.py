@@ -38,6 +38,21 @@ def test_the_export_has_learned_validation(trained, bench):
     assert -np.log(chance).mean() < model.fitted.best.logloss - 0.005
 
 
+@pytest.mark.parametrize("kind", ["din", "dsin"])
+def test_the_export_keeps_validations_click_rate(trained, bench, kind):
+    model = trained(kind)
+    caller = Caller(model.model, model.config, model.config)
+    rows = score_split(caller, bench.examples_dir, VALIDATION)
+    assert rows["score"].mean() == pytest.approx(rows["label"].mean(), rel=0.02)
+
+
+def test_learned_rows_move_only_the_shift():
+    logit, label = np.repeat([-1.0, 1.0], 5000), np.repeat([0, 0, 0, 1], 2500)
+    fitted = Calibration(0.8, 0.1).refitted(logit, label, np.ones(10_000), were_learned=True)
+    assert fitted.scale == 0.8
+    assert fitted.probability(logit).mean() == pytest.approx(0.25, abs=0.003)
+
+
 def test_the_pass_does_not_correct_again_what_calibration_has_corrected(bench, config):
     """Validation has a third of the usual clicks, so the calibration's shift is large."""
     config = config.changed({"model.kind": "base", "training.batch_size": 32, "training.epochs": 1})
