@@ -4,20 +4,15 @@ import json
 from datetime import timedelta
 from typing import Any
 
-import tensorflow_data_validation as tfdv
 from tfx.components import (  # not `tfx.v1`, which spends seconds importing Vertex AI
     ExampleValidator,
     SchemaGen,
-    StatisticsGen,
     Trainer,
-    Transform,
     Tuner,
 )
 from tfx.orchestration.pipeline import Pipeline
 from tfx.proto.trainer_pb2 import EvalArgs, TrainArgs
-from tfx.proto.transform_pb2 import SplitsConfig
 from tfx.types import Channel
-from tfx_bsl.public.proto import slicing_spec_pb2
 
 from pipeline import fingerprints
 from pipeline.components.data_gate import DataGate
@@ -27,11 +22,13 @@ from pipeline.components.pusher import Pusher
 from pipeline.components.report import Report
 from pipeline.components.score_weights import ScoreWeights
 from pipeline.components.serving_check import ServingCheck
+from pipeline.components.statistics_gen import StatisticsGen
+from pipeline.components.transform import Transform
 from pipeline.config import Config
 from pipeline.fingerprints import code_fingerprint, digest
 from pipeline.ingestion.fingerprint import InputFiles
-from pipeline.ingestion.runner_options import IN_PROCESS, beam_args
-from pipeline.records import CATALOG, DAY_FIELD, DAYS, TEST, TRAIN, VALIDATION, history_cut
+from pipeline.ingestion.runner_options import beam_args
+from pipeline.records import DAYS, TEST, TRAIN, VALIDATION, history_cut
 from pipeline.registry import lineage, versions
 from pipeline.registry.start import Start
 
@@ -82,17 +79,9 @@ def _components(config: Config, start: Start, may_push: bool) -> list[Component]
     )
 
     transform = Transform(
+        settings=json.dumps(fingerprints.transform_settings(config)),
+        fingerprint=code_fingerprint("transform"),
         examples=examples,
-        schema=example_gen.outputs["schema"],
-        preprocessing_fn="pipeline.transform.preprocessing.preprocessing_fn",
-        custom_config={
-            "config": json.dumps(fingerprints.transform_settings(config)),
-            "code": code_fingerprint("transform"),
-        },
-        splits_config=SplitsConfig(analyze=[CATALOG]),
-        materialize=False,  # the Trainer applies the graph as it streams the raw blocks
-        disable_analyzer_cache=True,
-        disable_statistics=True,
     )
     transform.add_upstream_node(gate)
 
@@ -153,22 +142,13 @@ def _other_cuts(config: Config, live: versions.Version | None) -> list[tuple[tim
 
 def _validation(examples: Channel) -> list[Component]:
     """Infers a schema from the training split, and checks the later ones against it."""
-    by_day = slicing_spec_pb2.SlicingSpec(feature_keys=[DAY_FIELD])
-    options = tfdv.StatsOptions(
-        slicing_config=slicing_spec_pb2.SlicingConfig(slicing_specs=[by_day]),
-        experimental_use_sketch_based_topk_uniques=True,
-        num_top_values=3,
-        num_rank_histogram_buckets=100,
-        num_histogram_buckets=20,
-    )
-    generator = StatisticsGen(examples=examples, stats_options=options)
-    # It reads a sample of fixed size, so a cluster would only add its start-up.
-    statistics = generator.with_beam_pipeline_args(IN_PROCESS).outputs["statistics"]
+    generator = StatisticsGen(fingerprint=code_fingerprint("statistics"), examples=examples)
+    statistics = generator.outputs["statistics"]
     schema = SchemaGen(
         statistics=statistics, infer_feature_shape=False, exclude_splits=[VALIDATION, TEST, DAYS]
     ).outputs["schema"]
     validator = ExampleValidator(statistics=statistics, schema=schema, exclude_splits=[DAYS])
-    return [statistics.producer_component, schema.producer_component, validator]
+    return [generator, schema.producer_component, validator]
 
 
 def _training(

@@ -92,14 +92,21 @@ def tallied_fields(config: Config) -> list[str]:
     return ["user", *config.categories, *own_numbers(config)]
 
 
+def catalog_fields(config: Config) -> list[Field]:
+    """Those of a page that are encoded."""
+    return [
+        Field("catalog_item", "item", "id", "training"),
+        Field("catalog_users", "item", "integer", "training"),
+        *item_features(config),
+    ]
+
+
 def page_fields(config: Config) -> list[Field]:
     """All but those that only evaluation reads."""
     tallied = tallied_fields(config)
     return [
-        Field("catalog_item", "item", "id", "training"),
-        Field("catalog_users", "item", "integer", "training"),
+        *catalog_fields(config),
         Field("catalog_shown", "item", "integer", "training"),
-        *item_features(config),
         *(Field(f"token/{name}", "item", "category", "training") for name in tallied),
         *(Field(f"count/{name}", "item", "integer", "training") for name in tallied),
         *(Field(f"size/{name}", "item", "integer", "training") for name in config.vectors),
@@ -107,8 +114,8 @@ def page_fields(config: Config) -> list[Field]:
 
 
 def record_fields(config: Config) -> list[Field]:
-    """Those that Transform reads. It has nothing to learn of a vector."""
-    fields = [*block_fields(config), *page_fields(config)]
+    """Those that Transform's graph takes. It has nothing to do to a vector."""
+    fields = [*block_fields(config), *catalog_fields(config)]
     return [field for field in fields if field.type != "vector"]
 
 

@@ -3,9 +3,9 @@
 TFX's cache sees a component's parameters, but not its code or its input files.
 """
 
-import ast
 import hashlib
 import json
+import re
 import uuid
 from functools import cache
 from importlib.metadata import version
@@ -19,10 +19,12 @@ _ROOT, _PACKAGES = Path(__file__).parents[1], ("pipeline", "serving")
 _LIBRARIES = ("tfx", "tensorflow", "keras", "polars")
 _ENTRY_POINTS = {
     "ingestion": "pipeline.components.example_gen",
-    "transform": "pipeline.transform.preprocessing",
+    "statistics": "pipeline.components.statistics_gen",
+    "transform": "pipeline.components.transform",
     "trainer": "pipeline.trainer.tuning",  # which imports the Trainer's own function
     "evaluator": "pipeline.components.evaluator",
 }
+_IMPORT = re.compile(r"^ *(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 _NO_WEIGHTS = {"objectives": {"__all__": {"weight"}}}  # which are set after training
 
 
@@ -70,11 +72,8 @@ def source_files(module: str) -> list[Path]:
 def _imports(file: Path) -> list[str]:
     """Each name that could be a module."""
     names = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    for module, imported in _IMPORT.findall(file.read_text("utf-8")):
+        names += [module, *(f"{module}.{n}".lstrip(".") for n in re.findall(r"[\w.]+", imported))]
     return [name for name in names if name.partition(".")[0] in _PACKAGES]
 
 

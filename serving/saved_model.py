@@ -3,7 +3,9 @@
 `tf.saved_model.load` is more forgiving, so a model that it runs can still fail on a server.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from serving.memory import keep_freed_memory
+from serving.memory import cores, keep_freed_memory
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
 from serving.versions import WARMUP_FILE
@@ -32,8 +34,11 @@ class LoadedModel:
         config = config_pb2.ConfigProto(
             device_count={"GPU": 0}, intra_op_parallelism_threads=threads_per_op
         )
+        # A signature is optimised at its first call. Doing the whole graph too only slows a load.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         self._calls: dict[str, _Call] = {}
+        self._preparing = threading.Lock()
         try:
             self._meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
         except BaseException:
@@ -53,14 +58,15 @@ class LoadedModel:
 
         The graph's own checks raise `tf.errors.InvalidArgumentError`.
         """
-        call, input_names, output_names = self._calls.get(signature) or self.prepare(signature)
+        with self._preparing:
+            call, input_names, output_names = self._calls.get(signature) or self.prepare(signature)
         if inputs.keys() != set(input_names):
             raise ValueError(f"{signature} takes {input_names}, but got {sorted(inputs)}")
         outputs = call(*[inputs[name] for name in input_names])
         return dict(zip(output_names, outputs, strict=True))
 
     def prepare(self, signature: str) -> _Call:
-        """Prunes and optimises the graph for a signature, which its first `run` otherwise does."""
+        """Prunes the graph for a signature, which its first `run` otherwise does."""
         definition = self._signature(signature)
         inputs, outputs = sorted(definition.inputs), sorted(definition.outputs)
         options = config_pb2.CallableOptions(
@@ -78,7 +84,11 @@ class LoadedModel:
 
     def warm_up(self) -> list[dict[str, np.ndarray]]:
         """The outputs of each warm-up request. Raises where a server would refuse the version."""
-        outputs = []
+        requests = list(self._warmup_requests())
+        with ThreadPoolExecutor(cores()) as threads:
+            return list(threads.map(lambda request: self.run(*request), requests))
+
+    def _warmup_requests(self) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         for number, record in enumerate(self._warmup_records(), 1):
             if number > MAX_WARMUP_RECORDS:
                 raise ValueError(f"{WARMUP_FILE} has more than {MAX_WARMUP_RECORDS} records")
@@ -87,8 +97,7 @@ class LoadedModel:
                 raise ValueError(f"record {number} of {WARMUP_FILE} is not a Predict request")
             request = log.predict_log.request
             name = request.model_spec.signature_name or DEFAULT_SIGNATURE
-            outputs.append(self.run(name, read_inputs(request, self._signature(name))))
-        return outputs
+            yield name, read_inputs(request, self._signature(name))
 
     def _warmup_records(self) -> Iterator[bytes]:
         if (self.path / WARMUP_FILE).exists():

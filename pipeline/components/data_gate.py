@@ -10,15 +10,11 @@ from tfx.types.standard_artifacts import ExampleAnomalies, ExampleStatistics
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.config import Config
-from pipeline.evaluation.data_gate.columns import (
-    Statistics,
-    column_drift,
-    lost_columns,
-    read_periods,
-)
+from pipeline.evaluation.data_gate.columns import column_drift, lost_columns
 from pipeline.evaluation.data_gate.decision import decide
 from pipeline.evaluation.data_gate.drift import Finding, count_drift
 from pipeline.evaluation.data_gate.fitness import require_fitness
+from pipeline.evaluation.data_gate.statistics import Statistics, read_periods
 from pipeline.ingestion.summary import Summary
 from pipeline.records import TEST, VALIDATION
 from pipeline.registry.versions import live_version

@@ -4,7 +4,6 @@ from datetime import date, timedelta
 
 import apache_beam as beam
 from pydantic import BaseModel
-from tensorflow_transform.tf_metadata import schema_utils
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     OutputArtifact,
@@ -12,18 +11,15 @@ from tfx.dsl.component.experimental.annotations import (
 )
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
-from tfx.types.standard_artifacts import Examples, Schema
-from tfx.utils import io_utils
+from tfx.types.standard_artifacts import Examples
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.config import Config
-from pipeline.fields import record_fields
 from pipeline.ingestion.blocks.building import Output
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.flow import ingest
 from pipeline.ingestion.probe import make_plan
 from pipeline.records import BLOCK_SPLITS, CATALOG, DAYS, own_splits
-from pipeline.transform.schema import feature_spec
 
 
 class Reading(BaseModel):
@@ -41,13 +37,11 @@ def ClickLogExampleGen(
     fingerprint: Parameter[str],
     examples: OutputArtifact[Examples],
     sample: OutputArtifact[Examples],
-    schema: OutputArtifact[Schema],
     summary: OutputArtifact[DataSummary],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     """`fingerprint` covers the code, so that TFX's cache sees a change in it.
 
-    The schema follows from the config, so a field that happens to be empty keeps its type.
     `sample` is for StatisticsGen, whose time then does not grow with the log.
     """
     config, settled = Config.model_validate_json(settings), Reading.model_validate_json(reading)
@@ -60,10 +54,6 @@ def ClickLogExampleGen(
     plan = make_plan(config, settled.files.sizes, settled.refused_days, settled.files.forgotten)
     ingest(plan, lambda: beam.Pipeline(options=beam_pipeline.options), output)
     settled.files.verify()
-    spec = feature_spec(record_fields(config))
-    io_utils.write_pbtxt_file(
-        f"{schema.uri}/schema.pbtxt", schema_utils.schema_from_feature_spec(spec)
-    )
 
 
 def _split_dirs(examples: Examples, splits: list[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from tfx.utils.path_utils import serving_model_dir
 
 from pipeline.components.artifacts import DataSummary
 from pipeline.config import Config
-from pipeline.evaluation.data_gate.columns import read_periods
+from pipeline.evaluation.data_gate.statistics import read_periods
 from pipeline.evaluation.results import Evaluation
 from pipeline.ingestion.summary import Summary
 from pipeline.registry import releases, versions

@@ -1,6 +1,7 @@
 """Asks a model about stored impressions as a caller would, through a served signature."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from pipeline.fields import request_fields
 from pipeline.records import CLICK, reads_clicks_alone
 from pipeline.slots import SlotEffects
 from pipeline.vectors import unpack_vectors
+from serving.memory import cores
 from serving.saved_model import LoadedModel
 from serving.signatures import ModelInputs
 
@@ -72,7 +74,8 @@ class Caller:
         signature = "with_item_features" if item_features else "serving_default"
         names = sorted(self.model.signatures[signature].outputs)
         outputs = {name: np.empty(len(questions.moment), np.float32) for name in names}
-        for asked in _requests(_first_of_moment(impressions)[questions.moment], end - start):
+
+        def answer(asked: np.ndarray) -> None:
             moment, candidates = questions.moment[asked[:, 0]], questions.candidate[asked]
             lengths = end[moment] - start[moment]
             events = np.maximum(end[moment, None] - 1 - np.arange(lengths.max()), 0)
@@ -82,6 +85,10 @@ class Caller:
             request["history_length"] = lengths
             for name, values in self.model.run(signature, request).items():
                 outputs[name][asked] = values
+
+        requests = _requests(_first_of_moment(impressions)[questions.moment], end - start)
+        with ThreadPoolExecutor(cores()) as threads:
+            list(threads.map(answer, requests))
         return outputs
 
     def as_input(self, name: str, values: pl.Series) -> np.ndarray:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pipeline.trainer.models.ranker import Ranker
 
 State = dict[str, np.ndarray]
+_BETAS, _EPSILON = (0.9, 0.999), 1e-7
 
 
 def weight_names(variables: Sequence[keras.Variable]) -> list[str]:
@@ -33,24 +34,24 @@ def saved_weights(ranker: Ranker, state: State) -> tuple[list[np.ndarray], ...]:
 
 
 class DenseWeights:
-    """Keras's Adam, with its moving average.
+    """Adam, with a moving average.
 
-    It trains all the weights as one vector, as each variable would add twenty ops to trace.
+    It trains all the weights as one vector and in one op. Keras's takes twenty for each variable.
     """
 
     def __init__(self, ranker: Ranker, learning_rate: float) -> None:
-        self.moving = ranker.non_trainable_variables
+        self.moving, self._rate = ranker.non_trainable_variables, learning_rate
         weights = ranker.trainable_variables
         self._shapes = dict(zip(weight_names(weights), (w.shape for w in weights), strict=True))
-        self.vector = keras.Variable(np.concatenate([w.numpy().ravel() for w in weights]), name="w")
-        self._adam = keras.optimizers.Adam(learning_rate, use_ema=True)
-        self._adam.build([self.vector])
-        self._slots = {slot.name.removeprefix("w_"): slot for slot in self._adam.variables[2:]}
-        self.average.assign(self.vector)
-
-    @property
-    def average(self) -> keras.Variable:
-        return self._slots["average"]
+        start = np.concatenate([weight.numpy().ravel() for weight in weights])
+        self.vector, self.average = tf.Variable(start), tf.Variable(start)
+        self._momentum, self._velocity = (tf.Variable(np.zeros_like(start)) for _ in range(2))
+        self._steps = tf.Variable(0, dtype=tf.int64)
+        self._slots = {
+            "momentum": self._momentum,
+            "velocity": self._velocity,
+            "average": self.average,
+        }
 
     def split(self, vector: tf.Tensor) -> list[tf.Tensor]:
         parts = tf.split(vector, [int(np.prod(shape)) for shape in self._shapes.values()])
@@ -58,22 +59,36 @@ class DenseWeights:
 
     def learn(self, gradient: tf.Tensor, moving: list[tf.Tensor], averaging: tf.Tensor) -> None:
         """The average follows closely at first, when the weights change quickly."""
-        steps = tf.cast(self._adam.iterations, tf.float32)
-        self._adam.ema_momentum = 1 - tf.maximum(averaging, 4 / (steps + 4))
-        self._adam.apply([gradient], [self.vector])
+        steps = tf.cast(self._steps, tf.float32)
+        # Raw ops, so that each of several devices updates its own copy.
+        tf.raw_ops.ResourceApplyAdam(
+            var=self.vector.handle,
+            m=self._momentum.handle,
+            v=self._velocity.handle,
+            beta1_power=_BETAS[0] ** (steps + 1),
+            beta2_power=_BETAS[1] ** (steps + 1),
+            lr=self._rate,
+            beta1=_BETAS[0],
+            beta2=_BETAS[1],
+            epsilon=_EPSILON,
+            grad=tf.distribute.get_replica_context().all_reduce("SUM", gradient),
+        )
+        change = tf.maximum(averaging, 4 / (steps + 4)) * (self.vector - self.average)
+        tf.raw_ops.AssignAddVariableOp(resource=self.average.handle, value=change)
+        tf.raw_ops.AssignAddVariableOp(resource=self._steps.handle, value=np.int64(1))
         for variable, value in zip(self.moving, moving, strict=True):
             variable.assign(value)
 
     def state(self) -> State:
-        state = {"steps": self._adam.iterations.numpy()}
+        state = {"steps": self._steps.numpy()}
         for slot, vector in self._slots.items():
-            parts = zip(self._shapes, self.split(vector.value), strict=True)
+            parts = zip(self._shapes, self.split(vector), strict=True)
             state |= {f"{slot}/{name}": part.numpy() for name, part in parts}
         moving = zip(weight_names(self.moving), self.moving, strict=True)
         return state | {f"moving/{name}": variable.numpy() for name, variable in moving}
 
     def restore(self, state: State) -> None:
-        self._adam.iterations.assign(state["steps"])
+        self._steps.assign(int(state["steps"]))
         for slot, vector in self._slots.items():
             vector.assign(np.concatenate([state[f"{slot}/{n}"].ravel() for n in self._shapes]))
         self.vector.assign(self.average)

@@ -59,7 +59,7 @@ class Pace(NamedTuple):
         accelerated = on_accelerator(strategy)
         compiled_dice = batch_size >= _BATCH_WORTH_COMPILING and not accelerated
         # Within one call, TensorFlow's exchange between devices cannot change its shape.
-        loops = accelerated and strategy.num_replicas_in_sync == 1
+        loops = strategy.num_replicas_in_sync == 1
         tricks = Tricks(accelerated, compiled_dice, settings.mixed_precision)
         return cls(tricks, _STEPS_PER_CALL if loops else 1)
 

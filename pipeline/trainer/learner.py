@@ -15,6 +15,7 @@ from pipeline.trainer.dense_weights import DenseWeights, State
 from pipeline.trainer.devices import Pace
 from pipeline.trainer.embeddings import Table
 from pipeline.trainer.layers.backend import Tricks, using
+from pipeline.trainer.loops import loop
 from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.regularizer import example_counts, penalty
@@ -74,7 +75,7 @@ class Learner:
         """Each step learns from one example on each device. Returns the sum of their losses."""
         if pace.steps_per_call == 1:
             return self._step(examples, pace, manner)
-        return tf.while_loop(
+        return loop(
             lambda done, _: done < steps,
             lambda done, loss: (done + 1, loss + self._step(examples, pace, manner)),
             (0, 0.0),
@@ -166,7 +167,7 @@ class Learner:
 
     def predict(self, example: Example) -> Prediction:
         """From the averaged weights, as they will be served."""
-        weights = self.dense.split(self.dense.average.value)
+        weights = self.dense.split(self.dense.average)
         prediction, _ = self.ranker.stateless_call(
             weights, self.dense.moving, example.batch, self._rows(example)
         )

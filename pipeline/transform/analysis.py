@@ -1,110 +1,96 @@
-"""What Transform learns: a file for each vocabulary, and one of scalers.
+"""What Transform learns from the catalogue's pages: vocabularies and scalers.
 
-One analyser makes them all, as each of tf.Transform's own costs seconds of Beam set-up. A large
-part travels as a file, so that no vocabulary has to fit in a Beam element.
+Ingestion has done the counting. A category counts the users who met it, and a number the logged
+impressions that have it, so that nothing learned here depends on a label.
 """
 
-import io
-import json
-import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import NamedTuple
 
-import apache_beam as beam
 import numpy as np
 import polars as pl
 import tensorflow as tf
-import tensorflow_transform as tft
-import tensorflow_transform.beam as tft_beam
 
-SCALERS = "scalers.json"  # each number's mean and deviation, once squashed
+from pipeline.config import Config
+from pipeline.fields import Field, page_fields, record_fields
+from pipeline.transform.history import content_keys
+from pipeline.transform.schema import Records, feature_spec
+from pipeline.transform.values import squash
+
+SCALERS = "scalers.json"
+CATALOG_IDS = "item"  # the vocabulary of all items. Those with an embedding come first
 NO_KEY = -1  # the only line of an empty vocabulary, since TensorFlow refuses an empty file
 _SMALLEST_DEVIATION = 1e-4
-_FILED_FROM = 2**10  # bytes
-Part = np.ndarray | str  # or the path of its file
+_PAGES_AT_ONCE = 8
+# Kinds are counted by their rows, so the common ones tie, and keep their order from day to day.
+_KINDS, _COMMON = "token/kind", 100
+
+
+class Analysis(NamedTuple):
+    vocabularies: dict[str, str]  # the hash of one value on each line, commonest first
+    scalers: dict[str, list[float]]  # each number's mean and deviation, once squashed
 
 
 def vocabulary_file(name: str) -> str:
-    """It has the hash of one value on each line, commonest first."""
     return f"{name}.keys"
 
 
-def analyse(counts: dict[str, tf.Tensor], moments: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    """The path of each vocabulary.
+def read_pages(files: list[str], fields: Iterable[Field]) -> Iterator[Records]:
+    for pages in tf.data.TFRecordDataset(files, "GZIP").batch(_PAGES_AT_ONCE):
+        yield tf.io.parse_example(pages, feature_spec(fields))
 
-    `counts` are [values, 2]: a key and its count. `moments` are [3]: the weighted sums of 1, of a
-    number and of its square.
-    """
-    parts = {vocabulary_file(name): values for name, values in counts.items()}
-    parts[SCALERS] = tf.stack(list(moments.values())) if moments else tf.zeros([0, 3])
-    paths = tft.experimental.ptransform_analyzer(
-        list(parts.values()),
-        _WriteFiles(list(parts), list(moments)),
-        output_dtypes=[tf.string] * len(parts),
-        output_shapes=[[]] * len(parts),
-        output_asset_default_values=[str(NO_KEY).encode()] * len(parts),
+
+def analyse(config: Config, page_files: list[str]) -> Analysis:
+    numbers = [f for f in record_fields(config) if f.role == "input" and f.type == "number"]
+    counts, moments = defaultdict(list), {field.name: np.zeros(3) for field in numbers}
+    for pages in read_pages(page_files, page_fields(config)):
+        for name, passing in _counts(pages, config).items():
+            counts[name].append(passing)
+        for field in numbers:
+            moments[field.name] += _moments(pages, field)
+    return Analysis(
+        {name: _vocabulary(pl.concat(parts)) for name, parts in counts.items()},
+        {name: _scaler(*sums) for name, sums in moments.items()},
     )
-    return dict(zip(counts, paths, strict=False))
 
 
-class _WriteFiles(tft_beam.experimental.PTransformAnalyzer):
-    def __init__(self, files: list[str], numbers: list[str]) -> None:
-        super().__init__()
-        self.files, self.numbers = files, numbers
+def _counts(pages: Records, config: Config) -> dict[str, pl.DataFrame]:
+    """The key and the count of each value that passes its vocabulary's filter."""
 
-    def expand(self, batches: beam.PCollection) -> Any:
-        files, folder = self.files, self.base_temp_dir
-        written = (
-            batches
-            | "ByFile" >> beam.FlatMap(_by_file, files, folder)
-            | beam.GroupByKey()
-            | beam.Map(_write, self.numbers, folder).with_outputs(*files)
-        )
-        return tuple(written[file] for file in files)
+    def passing(values: str, counts: str, needed: int) -> pl.DataFrame:
+        keys, found = content_keys(pages[values].values).numpy(), pages[counts].values.numpy()
+        ranked = np.minimum(found, _COMMON) if values == _KINDS else found
+        return pl.DataFrame({"key": keys, "count": ranked}).filter(found >= needed)
 
-
-def _by_file(parts: Any, files: list[str], folder: str) -> Iterator[tuple[str, Any]]:
-    for file, part in zip(files, parts, strict=True):
-        yield file, _filed(part, folder) if part.nbytes >= _FILED_FROM else part
+    model = config.model
+    return {
+        CATALOG_IDS: passing("catalog_item", "catalog_users", 0),
+        "user": passing("token/user", "count/user", model.min_requests),
+        **{n: passing(f"token/{n}", f"count/{n}", model.min_count) for n in config.categories},
+    }
 
 
-def _filed(part: np.ndarray, folder: str) -> str:
-    path, content = f"{folder}/part-{uuid.uuid4().hex}", io.BytesIO()
-    np.save(content, part)
-    tf.io.gfile.makedirs(folder)
-    with tf.io.gfile.GFile(path, "wb") as output:
-        output.write(content.getvalue())
-    return path
-
-
-def _loaded(part: Part) -> np.ndarray:
-    if not isinstance(part, str):
-        return part
-    with tf.io.gfile.GFile(part, "rb") as stored:
-        return np.load(io.BytesIO(stored.read()))
-
-
-def _write(grouped: tuple[str, Iterable[Any]], numbers: list[str], folder: str) -> Any:
-    file, parts = grouped[0], map(_loaded, grouped[1])
-    text = _scalers(numbers, np.sum(list(parts), 0)) if file == SCALERS else _vocabulary(parts)
-    tf.io.gfile.makedirs(folder)
-    with tf.io.gfile.GFile(f"{folder}/{file}", "w") as output:
-        output.write(text)
-    return beam.pvalue.TaggedOutput(file, f"{folder}/{file}")
-
-
-def _vocabulary(parts: Iterable[np.ndarray]) -> str:
-    counts = pl.DataFrame(np.concatenate(list(parts)), ["key", "count"], orient="row")
+def _vocabulary(counts: pl.DataFrame) -> str:
     counts = counts.group_by("key").max().sort("count", "key", descending=True)
     return counts.select("key").write_csv(include_header=False) or f"{NO_KEY}\n"
 
 
-def _scalers(numbers: list[str], moments: Iterable[np.ndarray]) -> str:
-    scalers = {}
-    for name, (weight, total, squares) in zip(numbers, moments, strict=True):
-        mean, mean_square = total / (weight or 1), squares / (weight or 1)
-        deviation = max(mean_square - mean**2, 0) ** 0.5
-        scaler = (mean, deviation if deviation > _SMALLEST_DEVIATION else 1)
-        # Rounded, as the last digits depend on the order in which Beam added up.
-        scalers[name] = np.array(scaler, np.float32).tolist()
-    return json.dumps(scalers)
+def _moments(pages: Records, field: Field) -> np.ndarray:
+    """The sums of 1, of its squashed value and of that one's square, over logged impressions."""
+    if field.owner == "item":
+        numbers, weights = pages[field.key].values, pages["catalog_shown"].values
+    else:
+        numbers = tf.strings.to_number(pages[f"token/{field.name}"].values)
+        weights = pages[f"count/{field.name}"].values
+    squashed = squash(numbers).numpy().astype(np.float64)
+    present = ~np.isnan(squashed)
+    return weights.numpy()[present] @ np.vander(squashed[present], 3, increasing=True)
+
+
+def _scaler(weight: float, total: float, squares: float) -> list[float]:
+    mean, mean_square = total / (weight or 1), squares / (weight or 1)
+    deviation = max(mean_square - mean**2, 0) ** 0.5
+    scaler = (mean, deviation if deviation > _SMALLEST_DEVIATION else 1)
+    # Rounded, as the last digits depend on the order of the pages' values.
+    return np.array(scaler, np.float32).tolist()

@@ -9,11 +9,10 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.fields import block_fields, page_fields, record_fields
+from pipeline.fields import block_fields, catalog_fields, record_fields
 from pipeline.storage import read_file
-from pipeline.transform.analysis import NO_KEY, SCALERS, vocabulary_file
-from pipeline.transform.preprocessing import CATALOG_IDS
-from pipeline.transform.schema import Records, dtype_of, feature_spec, ragged
+from pipeline.transform.analysis import CATALOG_IDS, NO_KEY, SCALERS, read_pages, vocabulary_file
+from pipeline.transform.schema import Records, dtype_of, ragged
 from pipeline.transform.values import FIRST_KNOWN, unpack
 
 Columns = dict[str, tf.Tensor]  # by name: embedding rows, [rows] or [rows, values], or floats
@@ -26,7 +25,7 @@ class Encoder:
         output = tft.TFTransformOutput(graph_dir)
         self._config, self._assets = config, f"{output.transform_savedmodel_dir}/assets"
         self.graph = tf.saved_model.load(output.transform_savedmodel_dir)
-        self.scalers: dict[str, list[float]] = json.loads(read_file(self._assets, SCALERS))
+        self.scalers: dict[str, list[float]] = json.loads(read_file(graph_dir, SCALERS))
         self.vector_sizes = _vector_sizes(config, page_files)
         self.catalog = self._catalog(page_files)
         embedded_items = int(np.max(self.catalog["item"])) + 1 - FIRST_KNOWN
@@ -52,7 +51,7 @@ class Encoder:
     def _unpacked(self, records: Records) -> Records:
         """The stored vectors. Those of a request are numbers already."""
         vectors = {}
-        for field in (*block_fields(self._config), *page_fields(self._config)):
+        for field in (*block_fields(self._config), *catalog_fields(self._config)):
             stored = records.get(field.key)
             if field.type == "vector" and stored is not None and stored.dtype == tf.string:
                 values = unpack(stored.values, self.vector_sizes[field.name])
@@ -72,13 +71,12 @@ class Encoder:
 
     def _pages(self, files: list[str]) -> Iterator[Records]:
         """The first holds an item with no id and no values, which stands for every unknown one."""
-        fields = [f for f in page_fields(self._config) if f.key.startswith("catalog")]
+        fields = catalog_fields(self._config)
         blanks, one = {"integer": 0, "number": np.nan}, np.arange(2)
         yield {
             f.key: ragged(tf.constant([blanks.get(f.type, "")], dtype_of(f)), one) for f in fields
         }
-        for pages in tf.data.TFRecordDataset(files, "GZIP").batch(8):
-            yield tf.io.parse_example(pages, feature_spec(fields))
+        yield from read_pages(files, fields)
 
 
 def _vector_sizes(config: Config, page_files: list[str]) -> dict[str, int]:

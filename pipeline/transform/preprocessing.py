@@ -1,41 +1,32 @@
 """The tf.Transform preprocessing_fn, whose graph encodes records in training and in serving.
 
-    an item's id                  its row in the catalogue
-    a category, a list's tokens   embedding rows
-    a number                      squashed; the model applies the scaler, to keep it when warm
-    item_key, event_key           the hash of an item's id, which tells new items apart too
-    catalog/item                  each item's embedding row
-    earlier_events                how many of its block's events each impression sees
-    session_start                 1 for the first event of a session
-
-It learns from the catalogue's pages alone, and reads no block. There a category
-counts the users who met it, and a number the logged impressions that have it, so that nothing
-learned here depends on a label.
+an item's id                  its row in the catalogue
+a category, a list's tokens   embedding rows
+a number                      squashed; the model applies the scaler, to keep it when warm
+item_key, event_key           the hash of an item's id, which tells new items apart too
+catalog/item                  each item's embedding row
+earlier_events                how many of its block's events each impression sees
+session_start                 1 for the first event of a session
 """
 
 from collections import defaultdict
-from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from pipeline.config import Config
-from pipeline.fields import CLOCK_KEYS, Field, record_fields
+from pipeline.fields import CLOCK_KEYS, record_fields
 from pipeline.records import Clock
 from pipeline.transform import history
-from pipeline.transform.analysis import analyse
+from pipeline.transform.analysis import CATALOG_IDS
 from pipeline.transform.schema import Records, ragged
 from pipeline.transform.values import FIRST_KNOWN, NO_ITEM, UNKNOWN, split_lists, squash
 
-CATALOG_IDS = "item"  # the vocabulary of all items. Those with an embedding come first
-# Kinds are counted by their rows, so the common ones tie, and keep their order from day to day.
-_KINDS, _COMMON = "token/kind", 100
 
-
-def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
-    config = Config.model_validate_json(custom_config["config"])
+def preprocessing_fn(inputs: Records, config: Config, vocabularies: dict[str, str]) -> Records:
+    """`vocabularies` holds the path of each."""
     outputs = cut_histories(inputs, config)
-    moments, by_vocabulary = {}, defaultdict[str, Records](dict)
+    by_vocabulary = defaultdict[str, Records](dict)
     for field in record_fields(config):
         raw = inputs[field.key]
         if field.type == "id":
@@ -44,11 +35,10 @@ def preprocessing_fn(inputs: Records, custom_config: dict[str, Any]) -> Records:
             continue
         elif field.type == "number":
             outputs[field.key] = ragged(squash(raw.values), raw.row_splits)
-            moments[field.name] = _moments(inputs, field)
         elif field.is_embedded:
             tokens = split_lists(raw.values, field.separator) if field.separator else raw.values
             by_vocabulary[field.name][field.key] = ragged(tokens, raw.row_splits)
-    for name, path in analyse(_counts(inputs, config), moments).items():
+    for name, path in vocabularies.items():
         unknown_row = NO_ITEM if name == CATALOG_IDS else UNKNOWN
         outputs |= _rows(by_vocabulary[name], path, unknown_row)
 
@@ -75,36 +65,7 @@ def cut_histories(inputs: Records, config: Config) -> Records:
     }
 
 
-def _moments(inputs: Records, field: Field) -> tf.Tensor:
-    """Of its squashed values, over the logged impressions."""
-    if field.owner == "item":
-        numbers, weights = inputs[field.key].values, inputs["catalog_shown"].values
-    else:
-        numbers = tf.strings.to_number(inputs[f"token/{field.name}"].values)
-        weights = inputs[f"count/{field.name}"].values
-    present = tf.where(tf.math.is_finite(numbers))[:, 0]
-    x, w = (tf.cast(tf.gather(each, present), tf.float64) for each in (squash(numbers), weights))
-    return tf.reduce_sum(tf.stack([w, w * x, w * x * x]), axis=1)
-
-
-def _counts(inputs: Records, config: Config) -> dict[str, tf.Tensor]:
-    """The key and the count of each value that passes its vocabulary's filter."""
-
-    def passing(values: str, counts: str, needed: int) -> tf.Tensor:
-        kept = tf.where(inputs[counts].values >= needed)[:, 0]
-        keys = history.content_keys(tf.gather(inputs[values].values, kept))
-        found = tf.gather(inputs[counts].values, kept)
-        return tf.stack([keys, tf.minimum(found, _COMMON) if values == _KINDS else found], axis=1)
-
-    model = config.model
-    return {
-        CATALOG_IDS: passing("catalog_item", "catalog_users", 0),
-        "user": passing("token/user", "count/user", model.min_requests),
-        **{n: passing(f"token/{n}", f"count/{n}", model.min_count) for n in config.categories},
-    }
-
-
-def _rows(fields: Records, vocabulary: tf.Tensor, unknown_row: int) -> Records:
+def _rows(fields: Records, vocabulary: str, unknown_row: int) -> Records:
     """Known values follow the unknown row. One lookup for all fields, since each holds a table."""
     texts = [field.flat_values for field in fields.values()]
     line = tft.apply_vocabulary(history.content_keys(tf.concat(texts, axis=0)), vocabulary)

@@ -196,7 +196,11 @@ def test_similar_events_are_weighed_within_each_kind(scramble, random):
     real = np.array([[[True, True, False], [False] * 3]])
     mean = equations.softmax(events[0, 0, :2] @ (query[0] @ kernel)) @ events[0, 0, :2]
     expected = np.r_[mean, 0 * mean, mean * query[0], 0 * mean]
-    assert_allclose(layer(query, events, real), [expected], atol=1e-5)
+    assert_allclose(
+        layer(query, events.reshape(6, WIDTH), np.arange(6).reshape(1, 2, 3), real),
+        [expected],
+        atol=1e-5,
+    )
 
 
 def test_a_list_is_the_mean_of_its_values_and_a_number_is_imputed():

@@ -33,7 +33,7 @@ def main():
     learner.restore(initial)
     devices.on_accelerator = lambda _: True  # as several devices always are
     fitted = fit(config, data, learner)
-    variables = [*(table.vectors for table in learner.tables.values()), learner.dense.vector.value]
+    variables = [*(table.vectors for table in learner.tables.values()), learner.dense.vector]
     variables += [weight.value for weight in learner.ranker.non_trainable_weights]
     differ = any(not np.array_equal(*mirrored.experimental_local_results(v)) for v in variables)
     Path(sys.argv[2]).write_bytes(pickle.dumps((fitted, differ, (alone, together))))

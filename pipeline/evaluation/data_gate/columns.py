@@ -12,33 +12,15 @@ from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2, statistics_p
 
 from pipeline.config import Config
 from pipeline.evaluation.data_gate.drift import MIN_USERS, Finding, accepted_days
+from pipeline.evaluation.data_gate.statistics import Period, Statistics
 from pipeline.ingestion.summary import Summary
-from pipeline.records import DAY_FIELD, DAYS, TRAIN
-from pipeline.storage import read_file
+from pipeline.records import DAY_FIELD, TRAIN
 
-Statistics: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
-Period: TypeAlias = statistics_pb2.DatasetFeatureStatistics
 Column: TypeAlias = statistics_pb2.FeatureNameStatistics
 _MIN_ROWS = 300
 _Kind = anomalies_pb2.AnomalyInfo
 # New values and other list lengths are what a later split always has; these are not.
 _LOST = {_Kind.SCHEMA_MISSING_COLUMN, _Kind.FEATURE_TYPE_NOT_PRESENT}
-
-
-def read_periods(statistics_dir: str) -> Statistics:
-    """From StatisticsGen's output: the training split and each day, under those names."""
-    train, days = (
-        Statistics.FromString(read_file(f"{statistics_dir}/Split-{split}", "FeatureStats.pb"))
-        for split in (TRAIN, DAYS)
-    )
-    periods = Statistics(datasets=train.datasets[:1])
-    for period in periods.datasets:
-        period.name = TRAIN
-    for day in sorted(days.datasets, key=lambda day: day.name):
-        if day.name.startswith(DAY_FIELD):
-            day.name = day.name.removeprefix(f"{DAY_FIELD}_")
-            periods.datasets.append(day)
-    return periods
 
 
 def lost_columns(

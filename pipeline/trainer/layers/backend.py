@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import keras
+from keras import ops
 
 Tensor = Any
 _IS_TENSORFLOW = keras.backend.backend() == "tensorflow"
@@ -19,7 +20,7 @@ if _IS_TENSORFLOW:
 
     gather = tf.gather  # `ops.take` spends five more ops on negative indices
 else:
-    gather = partial(keras.ops.take, axis=0)
+    gather = partial(ops.take, axis=0)
 
 
 class Tricks(NamedTuple):
@@ -58,6 +59,16 @@ def sparse_product(row: Tensor, column: Tensor, values: Tensor, rows: int, dense
     shape = tf.cast(tf.stack([rows, tf.shape(dense)[0]]), tf.int64)
     product = tf.sparse.sparse_dense_matmul(tf.SparseTensor(indices, values, shape), dense)
     return tf.ensure_shape(product, [None, dense.shape[1]])
+
+
+def dots(rows: Tensor, vector: Tensor) -> Tensor:
+    """[n, rows, width] and [n, width] -> [n, rows]. A product, as TensorFlow broadcasts slowly."""
+    return ops.squeeze(ops.matmul(rows, ops.expand_dims(vector, 2)), 2)
+
+
+def weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
+    """[n, rows, width] and [n, rows] -> [n, width]."""
+    return ops.squeeze(ops.matmul(ops.expand_dims(weights, 1), rows), 1)
 
 
 def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from pipeline.trainer.layers.backend import Tensor, gather
+from pipeline.trainer.layers.backend import Tensor, gather, weighted_sum
 
 _LARGEST_NUMBER = 5.0  # standard deviations
 _PROJECTION_DEVIATION = 0.1  # so that a projected vector starts as large as a category's embedding
@@ -19,7 +19,7 @@ def embed(ids: Tensor, table: Tensor) -> Tensor:
         return vectors
     real = ops.cast(ids > 0, vectors.dtype)
     weights = real / ops.maximum(ops.sum(real, axis=1, keepdims=True), 1)
-    return ops.sum(vectors * weights[:, :, None], axis=1)
+    return weighted_sum(vectors, weights)
 
 
 class Scaler(keras.layers.Layer):

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from pipeline.trainer.layers.backend import Tensor, gather
+from pipeline.trainer.layers.backend import Tensor, dots, gather
 from pipeline.trainer.layers.local_activation import LocalActivation
 
 _MLP_WIDTHS = (64, 16)
@@ -33,7 +33,7 @@ class SessionActivation(keras.layers.Layer):
         _, sessions, width = interests.shape
         own = gather(interests, history)
         if not self.mlp:
-            return ops.sum(own * ops.matmul(queries, ops.transpose(self.kernel))[:, None], -1), own
+            return dots(own, ops.matmul(queries, ops.transpose(self.kernel))), own
         pair_query = ops.arange(ops.shape(queries)[0] * sessions, dtype="int32") // sessions
         pair_session = ops.reshape(history[:, None] * sessions + ops.arange(sessions), (-1,))
         logits = self.mlp(queries, ops.reshape(interests, (-1, width)), pair_query, pair_session)

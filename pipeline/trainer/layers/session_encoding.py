@@ -25,8 +25,9 @@ class BiasEncoding(keras.layers.Layer):
 
     def call(self, events: Tensor, session: Tensor, position: Tensor) -> Tensor:
         """Takes [events, width], and each event's `k` and `t`."""
-        bias = gather(self.session_bias, session) + gather(self.position_bias, position)
-        return events + bias + self.channel_bias
+        biases = self.session_bias[:, None] + self.position_bias + self.channel_bias
+        biases = ops.reshape(biases, (-1, events.shape[1]))
+        return events + gather(biases, session * self.session_length + position)
 
 
 class PositionEncoding(keras.layers.Layer):

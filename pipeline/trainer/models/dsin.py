@@ -4,7 +4,7 @@ from keras import ops
 
 from pipeline.interest import Attended, History, Interest, Reach, Shared
 from pipeline.trainer.layers.age_gain import age_bucket
-from pipeline.trainer.layers.backend import Tensor, gather
+from pipeline.trainer.layers.backend import Tensor, gather, weighted_sum
 from pipeline.trainer.layers.bi_lstm import BiLstm
 from pipeline.trainer.layers.packing import Packing
 from pipeline.trainer.layers.session_activation import SessionActivation
@@ -57,7 +57,7 @@ class Dsin(Interest):
                 weights = age.gain(masked_softmax(logits + age(bucket), real), bucket)
             else:
                 weights = masked_softmax(logits, real)
-            interests.append(ops.sum(own * weights[:, :, None], axis=1))
+            interests.append(weighted_sum(own, weights))
             attention.append(weights)
         return Attended(interests, *attention)
 

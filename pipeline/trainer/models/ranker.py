@@ -123,8 +123,8 @@ class Ranker(keras.Model):
         if self.settings.match:
             parts += [interest * candidates for interest in attended.interests]
         if self.similar:
-            similar = gather(vectors, batch.signals["similar"])
-            parts.append(self.similar(candidates, similar, batch.signals["is_similar"]))
+            similar, real = batch.signals["similar"], batch.signals["is_similar"]
+            parts.append(self.similar(candidates, vectors, similar, real, training=training))
         inputs = ops.concatenate(parts, axis=1)
         own_inputs = self.experts(inputs) if self.experts else [inputs]
         logits = {

@@ -1,6 +1,5 @@
 """The tf.data pipeline from a window to batches, each with the embedding rows that it needs."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -16,9 +15,10 @@ from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.trainer.stream.schedule import Batches
 from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
+from serving.memory import cores
 
 _MOST_FIELDS = 1000
-_DRAWN_AT_ONCE = min(os.cpu_count() or 1, 16)  # batches
+_DRAWN_AT_ONCE = min(cores(), 16)  # batches
 
 
 class Example(NamedTuple):
