@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from pipeline.transform.encoder import take_rows
 
 Arrays = dict[str, np.ndarray]  # by label
 _BATCH = 2048
+_SHOWN = "shown"  # the validation split, without the pairs that look ahead
 _MOST_PAIRS = 200_000  # that look ahead; past this, only some users' do
 
 
@@ -64,11 +66,11 @@ class Validator:
         # Questions about one moment travel together, and share its history.
         order = np.argsort(moment, kind="stable")
         self._batches = {MAIN_LABEL: _in_batches(_asked(window, moment, candidate), order)}
-        for key, own in data.own_validation.items():
+        for key, own in {_SHOWN: window, **data.own_validation}.items():
             self._batches[key] = _in_batches(own, np.arange(len(own.impressions)))
         self._examples = Examples(config, learner.ranker.reach)
         datasets = {key: self._examples.of(batches) for key, batches in self._batches.items()}
-        self._each_batch = {key: iter(dataset.repeat()) for key, dataset in datasets.items()}
+        self._each_batch = cache(lambda key: iter(datasets[key].repeat()))
         signature = [datasets[MAIN_LABEL].element_spec]
         self.predict = tf.function(learner.predict, signature, autograph=False)
 
@@ -98,7 +100,7 @@ class Validator:
         rows = batches.window.impressions
         logits = {label.key: np.empty(len(rows)) for label in self._config.labels}
         for chosen in batches.chosen:
-            prediction = self.predict(next(self._each_batch[key]))
+            prediction = self.predict(next(self._each_batch(key)))
             for name, logit in prediction.logits.items():
                 logits[name][chosen] = logit
         if not all(np.isfinite(logit).all() for logit in logits.values()):
@@ -138,30 +140,37 @@ class Validator:
 
     def recalibrated(self, earlier: Calibrations) -> Calibrations:
         """Once validation has been learned, as the periods of a label that lags never are."""
-        calibrations, shown = dict(earlier), self._shown(self._answers(MAIN_LABEL))
+        calibrations = dict(earlier)
+        if not self._config.training.calibrate:
+            return calibrations
+        shown = self._answers(_SHOWN)
         for label in self._config.labels:
-            answers = self._answers(label.key) if label.lags else shown
-            kept = None if label.lags else earlier[label.key]
-            calibrations[label.key] = self._calibrated(label, answers, calibrations, kept)
+            key = label.key
+            if label.lags:
+                calibrations[key] = self._calibrated(label, self._answers(key), calibrations)
+            else:
+                evidence = self._evidence(label, shown, calibrations)
+                calibrations[key] = earlier[key].refitted(*evidence, were_learned=True)
         return calibrations
 
     def _shown(self, answers: _Answers) -> _Answers:
         """Without the pairs that look ahead."""
         return tf.nest.map_structure(lambda values: values[: len(self.label)], answers)
 
-    def _calibrated(
-        self, label: Label, answers: _Answers, others: Calibrations, kept: Calibration | None = None
-    ) -> Calibration:
-        """`kept` is from before the answers' rows were learned, and keeps its scale."""
-        start, rows = kept or Calibration.for_sampling(self._config), answers.impressions
+    def _calibrated(self, label: Label, answers: _Answers, others: Calibrations) -> Calibration:
+        start = Calibration.for_sampling(self._config)
         if not self._config.training.calibrate:
             return start
-        before = answers.seen.get(label.key, np.inf)
+        return start.refitted(*self._evidence(label, answers, others))
+
+    def _evidence(self, label: Label, answers: _Answers, others: Calibrations) -> tuple:
+        """The logits, outcomes and weights to calibrate by, and the precondition's logits."""
+        rows, before = answers.impressions, answers.seen.get(label.key, np.inf)
         if label.after:
             labels = self._config.labels
             before = final_logits(labels, answers.logits, answers.seen, others)[label.after]
         outcomes, weights = rows[label.key].to_numpy(), metrics.weights_of(rows)
-        return start.refitted(answers.logits[label.key], outcomes, weights, before, bool(kept))
+        return answers.logits[label.key], outcomes, weights, before
 
     def slot_effects(self) -> SlotEffects | None:
         if not self._config.data.columns.position:

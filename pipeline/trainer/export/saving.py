@@ -43,9 +43,10 @@ def export_model(config: Config, data: TrainingData, fitted: Fitted, folder: Pat
 
 
 def _save(model: ServedModel, specs: Specs, folder: Path) -> None:
+    # The one with the most inputs first, so that the others reuse its trace of the scoring.
     signatures = {
         name: tf.function(getattr(model, name), autograph=False).get_concrete_function(**spec)
-        for name, spec in specs.items()
+        for name, spec in sorted(specs.items(), key=lambda each: -len(each[1]))
     }
     # Only the encoder and the variables are saved as objects: the functions are in the signatures.
     root = tf.Module()

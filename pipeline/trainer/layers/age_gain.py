@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from pipeline.trainer.layers.backend import Tensor, gather
+from pipeline.trainer.layers.backend import Tensor, pick
 
 AGE_BUCKETS = 20  # by powers of e, from a second to years
 PACE = 5.0  # Adam moves all weights about as fast, and these have far to go
@@ -20,4 +20,4 @@ class AgeGain(keras.layers.Layer):
         self.log_gain = self.add_weight(shape=(AGE_BUCKETS,), initializer="zeros", name="log_gain")
 
     def call(self, weights: Tensor, bucket: Tensor) -> Tensor:
-        return weights * gather(ops.exp(PACE * self.log_gain), bucket)
+        return weights * pick(ops.exp(PACE * self.log_gain), bucket)

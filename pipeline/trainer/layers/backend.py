@@ -61,6 +61,13 @@ def sparse_product(row: Tensor, column: Tensor, values: Tensor, rows: int, dense
     return tf.ensure_shape(product, [None, dense.shape[1]])
 
 
+def pick(values: Tensor, places: Tensor) -> Tensor:
+    """`gather` from one axis. For many single values, this op takes a third of the time."""
+    if not _IS_TENSORFLOW:
+        return gather(values, places)
+    return tf.gather_nd(values, tf.expand_dims(places, -1))
+
+
 def dots(rows: Tensor, vector: Tensor) -> Tensor:
     """[n, rows, width] and [n, width] -> [n, rows]. A product, as TensorFlow broadcasts slowly."""
     return ops.squeeze(ops.matmul(rows, ops.expand_dims(vector, 2)), 2)

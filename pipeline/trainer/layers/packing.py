@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from pipeline.trainer.layers.backend import Tensor, gather, places_of, tricks
+from pipeline.trainer.layers.backend import Tensor, pick, places_of, tricks
 
 
 class Packing:
@@ -26,7 +26,7 @@ class Packing:
 
     def pack(self, grid: Tensor) -> Tensor:
         flat = ops.reshape(grid, (-1,))
-        return flat if self.keeps_padding else gather(flat, self._cells)
+        return flat if self.keeps_padding else pick(flat, self._cells)
 
     def unpack(self, values: Tensor) -> Tensor:
         """[cells] -> [rows, columns], with zero for padding."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from keras import ops
 
 from pipeline.interest import History, Shared
-from pipeline.trainer.layers.backend import Tensor, distinct, gather, sparse_product, tricks
+from pipeline.trainer.layers.backend import Tensor, distinct, gather, pick, sparse_product, tricks
 from pipeline.trainer.layers.local_activation import LocalActivation
 from pipeline.trainer.layers.packing import Packing
 
@@ -26,12 +26,12 @@ class AnyPairs:
             return cells.unpack(
                 unit(candidates, vectors, cells.row, self._event, cells.real, training=training)
             )
-        candidate = ops.cast(gather(self._shared.candidate, cells.row), "int64")
+        candidate = ops.cast(pick(self._shared.candidate, cells.row), "int64")
         one, same_as, copies = distinct(candidate * 2**31 + ops.cast(self._event, "int64"))
-        pairs = [gather(cells.row, one), gather(self._event, one), copies]
+        pairs = [pick(cells.row, one), pick(self._event, one), copies]
         if tricks().compiled_dice:
             pairs = _rounded_up(pairs)
-        return cells.unpack(gather(unit(candidates, vectors, *pairs, training=training), same_as))
+        return cells.unpack(pick(unit(candidates, vectors, *pairs, training=training), same_as))
 
     def weighted_sum(self, weights: Tensor) -> Tensor:
         """[impressions, events] -> [impressions, width]."""

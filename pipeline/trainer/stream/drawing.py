@@ -6,6 +6,7 @@ from pipeline.config import Config
 from pipeline.config.values import MILLISECOND
 from pipeline.interest import Reach
 from pipeline.records import HOUR
+from pipeline.trainer.layers.backend import pick
 from pipeline.trainer.models.batch import Batch
 from pipeline.trainer.models.signals import NEWEST_EVENTS, similar_shape
 from pipeline.trainer.stream.encoded_log import EncodedLog
@@ -41,7 +42,7 @@ class Drawer:
         age, wait = self._ages(events, history, tf.gather(log.time, chosen))
 
         shown = tf.gather(log.item, chosen)
-        event_item = tf.gather(self._event_item, tf.reshape(events, [-1]))
+        event_item = pick(self._event_item, tf.reshape(events, [-1]))
         signals = self._signals(chosen, tf.gather(start, history), tf.gather(end, history))
         similar_item = tf.reshape(signals.get("similar", shown[:0]), [-1])
         items, place = tf.unique(tf.concat([shown, event_item, similar_item], axis=0))
@@ -50,7 +51,7 @@ class Drawer:
             signals["similar"] = tf.reshape(similar, [-1, *similar_shape(config)])
         event_fields, kinded_item = {}, event[:0]
         if self._event_fields:
-            kind = tf.gather(self._event_fields["kind"], tf.reshape(events, [-1]))
+            kind = pick(self._event_fields["kind"], tf.reshape(events, [-1]))
             kinded, event = tf.unique(tf.cast(event, tf.int64) * _KINDS + kind)
             event_fields, kinded_item = (
                 {"kind": kinded % _KINDS},
@@ -78,7 +79,7 @@ class Drawer:
 
     def _signals(self, chosen: tf.Tensor, start: tf.Tensor, end: tf.Tensor) -> Columns:
         log, signals = self._log, Columns()
-        items, time = tf.gather(log.item, chosen), tf.gather(log.time, chosen)
+        block, items, time = (tf.gather(each, chosen) for each in (log.block, log.item, log.time))
         if self._config.uses_item_record:
             record = tf.gather(log.item_record, chosen)
             rate, shown, debut, *rates = tf.unstack(record, 2 + len(self._config.labels), axis=1)
@@ -90,11 +91,11 @@ class Drawer:
             newest = tf.maximum(start, end - NEWEST_EVENTS)
             starts = tf.stack([start, newest, end - self._session_length(start, end, time)], axis=1)
             signals["counts"], signals["seconds_since"] = self._index.counts(
-                items, time, starts, end
+                block, items, time, starts, end
             )
         if self._index and self._config.model.similar_events:
-            events, signals["is_similar"] = self._index.similar(items, start, end)
-            signals["similar"] = tf.gather(self._event_item, events)
+            events, signals["is_similar"] = self._index.similar(block, items, start, end)
+            signals["similar"] = pick(self._event_item, events)
         return signals
 
     def _session_length(self, start: tf.Tensor, end: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
@@ -117,7 +118,7 @@ class Drawer:
     def _ages(
         self, events: tf.Tensor, history: tf.Tensor, time: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        times = tf.gather(self._event_time, events)
+        times = pick(self._event_time, events)
         newest = tf.reduce_max(times, list(range(1, times.shape.rank)), keepdims=True)
         wait = time - tf.gather(tf.reshape(newest, [-1]), history)
         return tf.cast(newest - times, tf.float32) * 1e-3, tf.cast(wait, tf.float32) * 1e-3

@@ -1,13 +1,14 @@
 """Finds the events that are like a candidate, in a history of any length.
 
 A *token* is one value of one field: an item's id, a category, or what all items share. The index
-sorts events by token, kind and place, so a history's events with one token and kind lie side by
-side, and a binary search finds them.
+sorts events by block, token, kind and place, so a history's events with one token and kind lie side
+by side, and a binary search finds them. With the block first, a search stays in the cache.
 """
 
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.trainer.layers.backend import pick
 from pipeline.trainer.models.signals import counted_fields, counted_kinds, similar_shape
 from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.transform.history import lower_bound, record_of_each
@@ -21,22 +22,29 @@ class EventIndex:
     def __init__(self, config: Config, log: EncodedLog) -> None:
         self._fields, self._kinds = len(counted_fields(config)), counted_kinds(config)
         fields = _field_tokens(config, log)
-        self._item_tokens = _known(tf.concat(fields, axis=1), self._fields)
+        tokens = tf.concat(fields, axis=1)
+        self._item_tokens = _known(tokens, self._fields)
         categories = [n for n, name in enumerate(counted_fields(config)) if name in config.features]
         self._category = fields[min(categories, default=0)]
         self._similar = similar_shape(config)[1]
-        self._places = tf.size(log.event_time, tf.int64) + 1
+        splits = tf.cast(tf.concat([log.first_event, tf.shape(log.event_time)], 0), tf.int64)
+        first, self._lengths = splits[:-1], splits[1:] - splits[:-1]
+        keys_of_an_event = (tf.reduce_max(tokens) + 1) * self._kinds
+        self._offsets = first * keys_of_an_event - first
+
         event, token = self._tokens(log.event_item)
         kind = tf.zeros_like(token)
         if log.event_fields:
-            kind = tf.gather(log.event_fields["kind"], event) - FIRST_KNOWN
-        keys = self._key(token, kind, tf.cast(event, tf.int64))
-        self._keys = tf.sort(tf.where((kind >= 0) & (kind < self._kinds), keys, -1))
-        self._event_before = tf.pad(tf.cast(self._keys % self._places, tf.int32), [[1, 0]])
+            kind = pick(log.event_fields["kind"], event) - FIRST_KNOWN
+        block = pick(record_of_each(ragged(log.event_time, splits)), event)
+        keys = self._key(block, token, kind, tf.cast(event, tf.int64))
+        keys = tf.where((kind >= 0) & (kind < self._kinds), keys, -1)
+        negated, order = tf.math.top_k(-keys, tf.size(keys))
+        self._keys, self._event_before = -negated, tf.pad(pick(event, order), [[1, 0]])
         self._event_time = tf.pad(log.event_time, [[0, 1]])
 
     def counts(
-        self, items: tf.Tensor, time: tf.Tensor, starts: tf.Tensor, end: tf.Tensor
+        self, block: tf.Tensor, items: tf.Tensor, time: tf.Tensor, starts: tf.Tensor, end: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The events that are like each candidate, and the seconds since the last.
 
@@ -45,7 +53,8 @@ class EventIndex:
         are huge where there is no such event. A list takes the mean count, and the latest event.
         """
         impression, token = self._tokens(items)
-        found = self._search(token, tf.gather(tf.concat([end[:, None], starts], 1), impression))
+        bounds = tf.gather(tf.concat([end[:, None], starts], 1), impression)
+        found = self._search(tf.gather(block, impression), token, bounds)
         counts = tf.cast(found[:, :, :1] - found[:, :, 1:], tf.float32)
         last = tf.gather(self._event_time, tf.gather(self._event_before, found[:, :, 0]))
         seconds = tf.cast(tf.gather(time, impression)[:, None] - last, tf.float32) * 1e-3
@@ -58,21 +67,24 @@ class EventIndex:
         return tf.reshape(counts, [*shape, starts.shape[1]]), tf.reshape(seconds, shape)
 
     def similar(
-        self, items: tf.Tensor, start: tf.Tensor, end: tf.Tensor
+        self, block: tf.Tensor, items: tf.Tensor, start: tf.Tensor, end: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """[impressions, kinds, events]: the newest in each one's category, and which are real.
 
         That is the first value of the first history feature. With none, all events are in it.
         """
-        found = self._search(tf.gather(self._category, items)[:, 0], tf.stack([end, start], 1))
+        category = tf.gather(self._category, items)[:, 0]
+        found = self._search(block, category, tf.stack([end, start], 1))
         places = found[:, :, :1] - tf.range(self._similar)
         real = places > found[:, :, 1:]
-        return tf.gather(self._event_before, tf.where(real, places, 0)), real
+        return pick(self._event_before, tf.where(real, places, 0)), real
 
-    def _search(self, tokens: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
+    def _search(self, block: tf.Tensor, tokens: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
         """[tokens, kinds, bounds]: where in the index each bound falls, for each kind."""
         kinds, places = tf.range(self._kinds, dtype=tf.int64), tf.cast(bounds, tf.int64)
-        keys = self._key(tokens[:, None, None], kinds[:, None], places[:, None, :])
+        keys = self._key(
+            block[:, None, None], tokens[:, None, None], kinds[:, None], places[:, None, :]
+        )
         found = lower_bound(self._keys, tf.reshape(keys, [-1]))
         return tf.reshape(found, [-1, self._kinds, bounds.shape[1]])
 
@@ -81,8 +93,12 @@ class EventIndex:
         tokens = tf.gather(self._item_tokens, items)
         return record_of_each(tokens), tokens.values
 
-    def _key(self, token: tf.Tensor, kind: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
-        return (token * self._kinds + kind) * self._places + place
+    def _key(
+        self, block: tf.Tensor, token: tf.Tensor, kind: tf.Tensor, place: tf.Tensor
+    ) -> tf.Tensor:
+        """In a block's range of keys, each token and kind has as many as the block has events."""
+        within = (token * self._kinds + kind) * pick(self._lengths, block)
+        return pick(self._offsets, block) + within + place
 
 
 def _field_tokens(config: Config, log: EncodedLog) -> list[tf.Tensor]:
