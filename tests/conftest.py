@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # as the commands have it on two cores
 
 
 @pytest.hookimpl(tryfirst=True)

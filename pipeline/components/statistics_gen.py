@@ -15,7 +15,7 @@ def StatisticsGen(
     examples: InputArtifact[Examples],
     statistics: OutputArtifact[ExampleStatistics],
 ) -> None:
-    """Writes what TFX's own would. `fingerprint` covers the code."""
+    """`fingerprint` covers the code."""
     statistics.split_names = examples.split_names
     for split in artifact_utils.decode_split_names(examples.split_names):
         folder = artifact_utils.get_split_uri([statistics], split)

@@ -75,7 +75,7 @@ class Model(Section):
     """How many of the newest events all but DSIN attend to. For BST, by default 20."""
     pooling: Literal["sum", "mean"] = "sum"
     """Base: how the history is pooled."""
-    attention: Widths = (80, 40)
+    attention: Widths = (36,)
     """DIN: the widths of the attention MLP."""
     softmax: bool = False
     """DIN: normalises the attention weights."""

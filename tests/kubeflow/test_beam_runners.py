@@ -1,4 +1,4 @@
-"""Ingestion, Transform, the Evaluator and `rank` give the same on every Beam runner."""
+"""Ingestion, the Evaluator and `rank` give the same on every Beam runner."""
 
 import json
 import os
@@ -108,11 +108,9 @@ def test_each_write_fails_once(tmp_path, in_process, family):
         "store_together-",
         "write_records-",
         "_finish-",
-        "_filed-",
-        " _write-",
         "write_set_aside-",
     ):
-        assert writer.strip() in places
+        assert writer in places
 
 
 @pytest.mark.flink

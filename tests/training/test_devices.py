@@ -61,7 +61,9 @@ def test_an_accelerators_epoch_has_a_few_shapes_and_takes_the_same_steps(
             learner.state(),
         )
 
-    _, plain_calls, plain_state = epoch()
+    with monkeypatch.context() as plainly:
+        plainly.setattr(devices, "_STEPS_PER_CALL", 1)
+        _, plain_calls, plain_state = epoch()
     monkeypatch.setattr(devices, "on_accelerator", lambda _: True)
     steps, calls, state = epoch()
     assert calls[0, 0] == 32

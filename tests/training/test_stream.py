@@ -139,8 +139,8 @@ def test_few_impressions_of_one_history_travel_together(config, bench):
 
 def test_the_batch_size_grows_with_the_log(config):
     config = config.changed({"training.batch_size": None})
-    splits = [SimpleNamespace(impressions=n, clicks=0) for n in (50, 999, 200_000, 10**8)]
-    assert [batch_size(config, split) for split in splits] == [50, 128, 512, 2048]
+    splits = [SimpleNamespace(impressions=n, clicks=0) for n in (50, 999, 200_000, 10**6, 10**8)]
+    assert [batch_size(config, split) for split in splits] == [50, 128, 512, 1024, 2048]
 
 
 def test_weights_keep_their_ratios_from_window_to_window(streamed):

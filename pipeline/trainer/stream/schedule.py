@@ -40,9 +40,9 @@ def _kept(config: Config, split: Split) -> float:
 
 
 def batch_size(config: Config, split: Split) -> int:
-    """The set size, or a power of two that gives an epoch a few hundred steps."""
+    """The set size, or the power of two that is nearest to the square root of the impressions."""
     impressions = _kept(config, split)
-    suited = 2 ** round(math.log2(max(impressions, 1) / 400))
+    suited = 2 ** round(math.log2(max(impressions, 1)) / 2)
     size = config.training.batch_size or min(max(suited, 128), 2048)
     return math.ceil(min(size, impressions))
 
