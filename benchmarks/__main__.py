@@ -17,6 +17,8 @@ SPEED = {
     "evaluation": "stages",
     "commands": "commands",
     "releases": "releases",
+    "inputs": "releases",
+    "warm": "warm",
     "scale": "commands",
     "memory": "memory",
     "grpc": "commands",

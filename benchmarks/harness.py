@@ -17,6 +17,7 @@ from pipeline.cli.terminal import result_console
 from pipeline.config import Config
 from pipeline.records import TRAIN
 from pipeline.runners.local import prepared
+from serving.threads import THREADS_PER_OP
 
 if TYPE_CHECKING:
     from pipeline.runners.comparison import Bench
@@ -30,13 +31,19 @@ class Setup:
     peers: Path  # the peers' virtual environment
     logs: Sequence[Path]  # configs of real logs
 
-    def peer(self, name: str, *arguments: object) -> dict[str, float]:
+    def peer(self, name: str, *arguments: object, our_threads: bool = False) -> dict[str, float]:
         command = [self.peers / "bin/python", "-m", f"benchmarks.peers.run_{name}", *arguments]
         # The peers get the allocator settings that dinflow trains with.
         malloc = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-        environment = os.environ | malloc | {"MALLOC_TOP_PAD_": str(64 << 20)}
+        environment = dict(os.environ) if our_threads else usual_environment()
+        environment |= malloc | {"MALLOC_TOP_PAD_": str(64 << 20)}
         output = subprocess.check_output(list(map(str, command)), env=environment, text=True)
         return json.loads(output.splitlines()[-1])
+
+
+def usual_environment() -> dict[str, str]:
+    """Without the threads that dinflow has set for this process."""
+    return {name: value for name, value in os.environ.items() if name != THREADS_PER_OP}
 
 
 def bench_for(config: Config) -> "Bench":
@@ -65,7 +72,9 @@ def dinflow(*arguments: object, code: Path | None = None) -> Command:
     """Runs the command line as a user does. `code` is the root of another checkout."""
     started, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pipeline.cli", *map(str, arguments)]
-    process = psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=code)
+    process = psutil.Popen(
+        command, stdout=subprocess.PIPE, text=True, cwd=code, env=usual_environment()
+    )
     while True:
         try:
             output = process.communicate(timeout=0.2)[0]

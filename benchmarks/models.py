@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from copy import copy
 from itertools import chain, count
@@ -15,7 +16,7 @@ import tensorflow as tf
 from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import HISTORY, write_reference_log
 from benchmarks.peers.arrays import write_arrays
-from benchmarks.peers.timing import BATCH, CANDIDATES, rows_per_second
+from benchmarks.peers.timing import BATCH, CANDIDATES, best_of
 from pipeline.config import Config, load_config
 from pipeline.records import HOUR, MINUTE
 from pipeline.runners.comparison import Bench
@@ -38,6 +39,7 @@ _MATCHED = {
     "din": {"model.paper": True},
     "dsin": {"model.paper": True, "model.lstm_layers": 2, "model.session_activation": "mlp"},
 }
+_WARM_UP_CALLS, _TIMED_SECONDS = 2, 8
 
 
 def models(setup: Setup) -> None:
@@ -59,7 +61,7 @@ def _model_rows(setup: Setup, log: Config) -> Iterator[list[str]]:
         default = log.changed({"model.kind": kind})
         configs = (default.changed(_MATCHED[kind]), default)
         write_arrays(default, bench.data, [window], file)
-        peers = {peer: setup.peer(peer, "speed", file) for peer in peer_names}
+        peers = {peer: _peer_speed(setup, peer, file) for peer in peer_names}
 
         theirs = {peer: figures["rows_per_second"] for peer, figures in peers.items()}
         ours = [training_speed(config, bench.data) for config in configs]
@@ -69,6 +71,12 @@ def _model_rows(setup: Setup, log: Config) -> Iterator[list[str]]:
         ours = [_ranking_ms(config, bench) for config in configs]
         ratios = [min(theirs.values()) / time for time in ours]
         yield _row(f"{kind.upper()} ranking", theirs, ours, ratios, ".2f")
+
+
+def _peer_speed(setup: Setup, peer: str, file: Path) -> dict[str, float]:
+    """One on TensorFlow also tries dinflow's number of threads."""
+    choices = (False, True) if peer == "deepctr" else (False,)
+    return best_of([setup.peer(peer, "speed", file, our_threads=each) for each in choices])
 
 
 def _row(
@@ -87,7 +95,12 @@ def training_speed(config: Config, data: TrainingData) -> float:
     steps = Steps(config, data, new_learner(config, data))
     schedule = steps.schedule(data.train)
     calls = chain.from_iterable(steps.through(schedule) for _ in count())
-    return rows_per_second(lambda: next(calls), warm_up=30)
+    for _ in range(_WARM_UP_CALLS):
+        next(calls)
+    done, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < _TIMED_SECONDS:
+        done += next(calls)[0]
+    return done * BATCH / elapsed
 
 
 def _ranking_ms(config: Config, bench: Bench) -> float:

@@ -1,14 +1,16 @@
-"""Whole default runs, beside those of an earlier commit in the same environment."""
+"""Whole default runs and the input path, beside those of an earlier commit in the same environment."""
 
 import json
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from benchmarks.harness import Setup, dinflow, print_table
+from benchmarks.harness import Setup, dinflow, print_table, usual_environment
+from benchmarks.logs import write_reference_log
 from pipeline.config import load_config
 from pipeline.simulator import SHOP_CONFIG, Shop, simulate
 
@@ -18,13 +20,10 @@ _SHOP = Shop(users=7600, items=5000, seed=41)
 
 def releases(setup: Setup) -> None:
     """Each real log gets the columns of its config, and every other setting's default."""
-    earlier, shop = setup.folder / EARLIER, setup.folder / "shop-300k"
-    earlier.mkdir(parents=True, exist_ok=True)
-    archive = subprocess.check_output(["git", "archive", EARLIER])
-    subprocess.run(["tar", "x", "-C", earlier], input=archive, check=True)
+    shop = setup.folder / "shop-300k"
     simulate(_SHOP).write(shop)
     (shop / "config.yaml").write_text(SHOP_CONFIG)
-    codes = (earlier, Path.cwd())
+    codes = (_earlier_checkout(setup), Path.cwd())
 
     def rows() -> Iterator[list[str]]:
         demos = [dinflow("demo", "--folder", _emptied(setup), code=code) for code in codes]
@@ -36,6 +35,35 @@ def releases(setup: Setup) -> None:
 
     header = ["Run", f"{EARLIER}, s", "Now, s", "Ratio", f"{EARLIER}, log loss", "Now, log loss"]
     print_table("Whole commands", header, rows())
+
+
+def inputs(setup: Setup) -> None:
+    """DIN's stream of batches with no model behind it, on the real logs and on a generated one."""
+    generated = write_reference_log(setup.folder / "1000000-40", 1_000_000)
+    script = Path(__file__).with_name("input_path.py").read_text()
+    checkouts = {"earlier": _earlier_checkout(setup), "today": Path.cwd()}
+
+    def speeds(file: Path, which: str) -> list[float]:
+        command = [sys.executable, "-", str(_defaults(setup, file)), which]
+        options = {"cwd": checkouts[which], "env": usual_environment(), "text": True}
+        output = subprocess.check_output(command, input=script, **options)
+        return json.loads(output.splitlines()[-1])
+
+    def rows() -> Iterator[list[str]]:
+        for file in (*setup.logs, Path(generated.file)):
+            [earlier], now = (speeds(file, which) for which in checkouts)
+            cells = [cell for each in now for cell in (f"{each:,.0f}", f"{each / earlier:.1f}x")]
+            yield [load_config(file).name, f"{earlier:,.0f}", *cells]
+
+    header = ["Log", EARLIER, "Now, the same inputs", "Ratio", "Now, default", "Ratio"]
+    print_table("The input path, rows/s", header, rows())
+
+
+def _earlier_checkout(setup: Setup) -> Path:
+    (folder := setup.folder / EARLIER).mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", EARLIER])
+    subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+    return folder
 
 
 def _emptied(setup: Setup) -> Path:

@@ -4,11 +4,11 @@ That cannot be undone, so it is only done in a process that is dinflow's own.
 """
 
 import ctypes
-import os
 import platform
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from serving.threads import halve_threads_per_op
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
 _DEFAULT_MMAP_MAX = 65536
@@ -17,14 +17,10 @@ _is_own_process = False
 
 
 def own_the_process() -> None:
-    """Also gives one op half of the cores, since a graph's branches run side by side."""
+    """Call before TensorFlow first computes anything."""
     global _is_own_process
     _is_own_process = True
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(cores() // 2, 1)))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    halve_threads_per_op()
 
 
 def keep_freed_memory() -> None:

@@ -14,9 +14,10 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from serving.memory import cores, keep_freed_memory
+from serving.memory import keep_freed_memory
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
+from serving.threads import cores
 from serving.versions import WARMUP_FILE
 
 MAX_WARMUP_RECORDS = 1000
@@ -28,7 +29,7 @@ class LoadedModel:
     """One version, on the CPU. `run` may be called from many threads."""
 
     def __init__(self, path: str | Path, threads_per_op: int = 0) -> None:
-        """By default an op uses every core. The first session of a process settles that for all."""
+        """By default TensorFlow chooses. The first session of a process settles that for all."""
         keep_freed_memory()
         self.path = Path(path)
         config = config_pb2.ConfigProto(

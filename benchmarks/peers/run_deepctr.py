@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.peers.timing import (
+    ATTENTION,
     BATCH,
     CANDIDATES,
     READY_BATCHES,
@@ -60,6 +61,7 @@ def build(arrays: Arrays) -> tf.keras.Model:
     kind, shape = str(arrays["kind"]), histories["item"].shape
     if kind != "dsin":
         columns += listed("hist_", length_name="seq_length")
+        shared |= {"att_hidden_size": ATTENTION} if kind == "din" else {}
         # DIEN keeps its default GRU, with no auxiliary loss: Keras cannot train its AUGRU.
         return {"din": DIN, "dien": DIEN, "bst": BST}[kind](columns, list(histories), **shared)
     columns += [column for k in range(shape[1]) for column in listed(f"sess_{k}_")]

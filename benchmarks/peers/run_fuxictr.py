@@ -9,6 +9,7 @@ import torch
 from fuxictr.pytorch.layers import DIN_Attention, MLP_Block
 
 from benchmarks.peers.timing import (
+    ATTENTION,
     BATCH,
     CANDIDATES,
     READY_BATCHES,
@@ -28,7 +29,7 @@ class Din(torch.nn.Module):
         self.tables = torch.nn.ModuleDict(
             {name: torch.nn.Embedding(size, EMBEDDING, sparse=True) for name, size in rows.items()}
         )
-        self.attention = DIN_Attention(width, [80, 40], "Dice")
+        self.attention = DIN_Attention(width, list(ATTENTION), "Dice")
         self.mlp = MLP_Block(EMBEDDING * len(rows) + width, [200, 80], output_dim=1)
 
     def forward(self, batch: Batch) -> torch.Tensor:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
+ATTENTION = (36,)  # the paper's widths for DIN
 BATCH = 2048
 CANDIDATES = 200
 READY_BATCHES = 20  # the peers cycle through these, with no input pipeline
@@ -18,6 +19,10 @@ def the_faster(speed: Callable[[bool], dict[str, float]]) -> dict[str, float]:
     except Exception as error:
         print(f"The peer cannot be compiled: {str(error)[:300]}", file=sys.stderr)
     print(f"Plain, and compiled: {results}", file=sys.stderr)
+    return best_of(results)
+
+
+def best_of(results: list[dict[str, float]]) -> dict[str, float]:
     return {
         "rows_per_second": max(each["rows_per_second"] for each in results),
         "ranking_ms": min(each["ranking_ms"] for each in results),

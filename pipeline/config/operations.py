@@ -48,7 +48,7 @@ class Retention(Section):
 
 
 class Beam(Section):
-    """Where ingestion, Transform and evaluation run."""
+    """Where ingestion and evaluation run."""
 
     args: list[str] = []
     """Beam pipeline options, such as `--runner=FlinkRunner`. By default Beam runs in process."""

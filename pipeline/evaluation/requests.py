@@ -15,9 +15,9 @@ from pipeline.fields import request_fields
 from pipeline.records import CLICK, reads_clicks_alone
 from pipeline.slots import SlotEffects
 from pipeline.vectors import unpack_vectors
-from serving.memory import cores
 from serving.saved_model import LoadedModel
 from serving.signatures import ModelInputs
+from serving.threads import cores
 
 Arrays = dict[str, np.ndarray]
 _MOST_CANDIDATES = 32  # in one row of a request

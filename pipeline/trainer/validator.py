@@ -17,7 +17,7 @@ from pipeline.errors import DinflowError
 from pipeline.evaluation import metrics
 from pipeline.manifest import Check
 from pipeline.slots import SlotEffects, first_slot
-from pipeline.trainer.calibration import Calibration, Calibrations, final_logits
+from pipeline.trainer.calibration import Calibration, Calibrations, Values, final_logits
 from pipeline.trainer.learner import Learner
 from pipeline.trainer.stream.examples import Example, Examples
 from pipeline.trainer.stream.schedule import Batches
@@ -163,7 +163,9 @@ class Validator:
             return start
         return start.refitted(*self._evidence(label, answers, others))
 
-    def _evidence(self, label: Label, answers: _Answers, others: Calibrations) -> tuple:
+    def _evidence(
+        self, label: Label, answers: _Answers, others: Calibrations
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Values]:
         """The logits, outcomes and weights to calibrate by, and the precondition's logits."""
         rows, before = answers.impressions, answers.seen.get(label.key, np.inf)
         if label.after:

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import chain, islice
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import polars as pl
 import pytest
@@ -15,8 +16,10 @@ from pipeline.interest import Reach
 from pipeline.records import TRAIN, VALIDATION, content_key
 from pipeline.trainer import fit as fitting
 from pipeline.trainer.calibration import Calibration
+from pipeline.trainer.dense_weights import DenseWeights
 from pipeline.trainer.embeddings import Table
 from pipeline.trainer.fit import Validator, fit, new_learner
+from pipeline.trainer.models.ranker import Ranker
 from pipeline.trainer.regularizer import example_counts, penalty
 from pipeline.trainer.steps import Steps
 from pipeline.trainer.stream.examples import Examples
@@ -114,6 +117,19 @@ def test_ids_fade_towards_where_training_began(name, rows, fades):
         table.fade(0.25)
         after = np.hstack([table.vectors, table.accumulator])
         assert_allclose(after[[UNKNOWN, -1]], [(8, 8), faded if fades else (8, 8)])
+
+
+def test_the_dense_weights_take_the_steps_of_keras_adam(config):
+    random, dense = np.random.default_rng(0), DenseWeights(Ranker(config), 0.01)
+    theirs, average = keras.Variable(dense.vector.numpy()), 0
+    adam = keras.optimizers.Adam(0.01)
+    for weight_in_average in (1, 0.8, 0.7, 0.7):
+        gradient = tf.constant(random.normal(size=theirs.shape), tf.float32)
+        dense.learn(gradient, dense.moving, tf.constant(0.7))
+        adam.apply([gradient], [theirs])
+        average += weight_in_average * (theirs.numpy() - average)
+    assert_allclose(dense.vector, theirs.numpy(), atol=1e-6)
+    assert_allclose(dense.average, average, atol=1e-6)
 
 
 def test_overfitting_stops_training_and_the_best_checkpoint_is_kept(bench, config):

@@ -15,7 +15,7 @@ from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.trainer.stream.schedule import Batches
 from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
-from serving.memory import cores
+from serving.threads import cores
 
 _MOST_FIELDS = 1000
 _DRAWN_AT_ONCE = min(cores(), 16)  # batches
