@@ -1,4 +1,4 @@
-"""Whole default runs and the input path, beside those of an earlier commit in the same environment."""
+"""Whole default runs and the input path, beside an earlier commit's in one environment."""
 
 import json
 import shutil

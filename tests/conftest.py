@@ -1,8 +1,10 @@
+import gc
 import os
 
 import pytest
 
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # as the commands have it on two cores
+gc.set_threshold(200_000, 20, 20)  # as a run has it
 
 
 @pytest.hookimpl(tryfirst=True)

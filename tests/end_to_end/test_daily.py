@@ -116,6 +116,7 @@ def test_a_second_run_is_refused_while_the_first_is_alive(story):
         api.run(story["config"])
 
 
+@pytest.mark.slow
 def test_a_live_model_that_cannot_be_compared_stays_until_the_change_is_accepted(story):
     config = story["days"].excluding(6)
     fewer = config.model_dump(mode="json")["features"]

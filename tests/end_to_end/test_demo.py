@@ -127,6 +127,7 @@ def test_test_impressions_replayed_over_grpc_score_as_offline(demo, scores):
     np.testing.assert_allclose(online, replayed["score"], atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_same_moment_gauc_equals_one_from_grpc_requests(demo, rerun, scores):
     log = pl.read_csv(demo[0] / "impressions.csv").rename({"item_id": "item", "timestamp": "time"})
     log = log.join(pl.read_csv(demo[0] / "users.csv"), on="user_id").rename({"user_id": "user"})
@@ -242,6 +243,7 @@ def test_a_model_that_is_worse_than_the_live_one_is_rejected(demo):
     assert [path.name for path in demo[0].glob("runs/serving/shop/*")] == ["1"]
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(demo):
     [code] = blocks(ROOT / "docs/python.md", "python")
     done = subprocess.run(

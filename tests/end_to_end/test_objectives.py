@@ -130,6 +130,7 @@ def test_new_weights_train_nothing(story):
     assert_allclose(after["score"], story.scores["score"] - 7 * after["score/buy"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_compare_takes_a_list_of_kinds_and_shows_each_objective(story, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")  # so that no heading wraps
     file = story.shop.folder / "all.yaml"

@@ -9,6 +9,7 @@ from pipeline.cli.init import init
 from tests.leaks import logs
 
 
+@pytest.mark.slow
 def test_clicks_in_a_table_and_skips_sampled_with_weights(tmp_path):
     log = logs.shown(True, rows=60_000).with_row_index("impression_id")
     kept = log.filter(

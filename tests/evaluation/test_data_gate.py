@@ -8,10 +8,10 @@ import pytest
 
 from pipeline.components.data_gate import find_changes
 from pipeline.errors import DataError, GateRefusal
-from pipeline.evaluation.data_gate.columns import read_periods
 from pipeline.evaluation.data_gate.decision import decide
 from pipeline.evaluation.data_gate.drift import count_drift
 from pipeline.evaluation.data_gate.refused_days import days_to_hold_back
+from pipeline.evaluation.data_gate.statistics import Statistics, read_periods
 from pipeline.evaluation.results import Curves, Evaluation
 from pipeline.ingestion.fingerprint import InputFiles
 from pipeline.ingestion.summary import Summary
@@ -78,6 +78,17 @@ def changes(accepted, config):
         (each.day and each.day.day - 1, each.message)
         for each in find_changes(config, *examined(config))
     ]
+
+
+def test_each_day_has_the_statistics_of_its_own_rows(accepted):
+    kept = Statistics.FromString(versions.live_version(accepted).statistics)
+    rows = LOG.filter(day < 9).with_columns(name=pl.from_epoch("time", "ms").dt.date().cast(str))
+    assert [period.name for period in kept.datasets] == ["train", *rows["name"].unique().sort()]
+    for period in kept.datasets[1:-1]:
+        [label] = (each.num_stats for each in period.features if each.path.step == ["label"])
+        own = rows.filter(name=period.name)["label"]
+        assert period.num_examples == min(len(own), 1000)
+        assert label.mean == pytest.approx(own.mean(), abs=0.04 if len(own) > 1000 else 1e-9)
 
 
 def test_each_changed_column_is_named_with_its_day(accepted, tmp_path):

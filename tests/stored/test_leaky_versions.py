@@ -40,6 +40,7 @@ def test_a_model_that_read_its_pages_clicks_is_judged_without_them(tmp_path):
         assert model.warm_up()[1]["score"].tolist() == scores.tolist()
 
 
+@pytest.mark.slow
 def test_a_model_that_holds_a_refused_column_is_not_comparable(tmp_path):
     config, claimed = stored(tmp_path, logs.totals_beside_a_signal)
     with pytest.raises(GateRefusal, match=r"features\.popularity"):

@@ -18,7 +18,10 @@ from pipeline.trainer.fit import new_learner
 from pipeline.trainer.steps import Steps
 from pipeline.trainer.validator import Validator
 
+SLOW = pytest.mark.slow
 
+
+@pytest.mark.slow
 def test_two_devices_match_one(trained, bench, tmp_path):
     """In a process of its own, since devices are fixed when TensorFlow starts."""
     one = trained("din")
@@ -43,7 +46,7 @@ def test_two_devices_match_one(trained, bench, tmp_path):
             assert_allclose(together[name], values, rtol=1e-3, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["base", "din", "dsin"])
+@pytest.mark.parametrize("kind", ["din", *(pytest.param(k, marks=SLOW) for k in ("base", "dsin"))])
 def test_an_accelerators_epoch_has_a_few_shapes_and_takes_the_same_steps(
     bench, config, kind, monkeypatch
 ):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from copy import copy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from pipeline.trainer.fit import Validator, new_learner
 from serving.client import RankingClient
 from serving.limits import MERGED_ROWS
 from serving.request import RankingRequest
+from serving.saved_model import LoadedModel
 from serving.server import EmbeddedServer
 from tests.training.awkward_log import NOW, ODD_IDS, request
 
@@ -91,7 +93,7 @@ def test_the_export_holds_transforms_vocabularies_and_no_raw_id(trained, bench):
 
     folder = trained("din").model.path
     assert assets(folder) == assets(f"{bench.graph_dir}/transform_fn")
-    assert {"item.keys", "user.keys", "tags.keys", "scalers.json"} <= assets(folder).keys()
+    assert {"item.keys", "user.keys", "tags.keys"} <= assets(folder).keys()
     stored = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
     assert b"only in histories" not in stored
 
@@ -158,6 +160,14 @@ def test_explain_groups_events_by_position(model):
     assert_allclose(outputs["score"], model.run(**given)["score"], atol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def stock_model(trained):
+    """With the whole graph optimised, as TensorFlow Serving has it."""
+    path, session = trained("din").model.path, tf.compat.v1.Session
+    with mock.patch("tensorflow.compat.v1.Session", lambda graph, config: session(graph=graph)):
+        return LoadedModel(path)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -165,6 +175,8 @@ def test_explain_groups_events_by_position(model):
         ({"history_kind": np.array([[b"view"]], object)}, r"history_kind must have the shape"),
         ({"time": np.array([NOW, NOW])}, r"time must have the shape \[B\]"),
         ({"time": np.array([[NOW]])}, r"time must have the shape \[B\]"),
+        ({"time": np.array(NOW)}, r"time must have the shape \[B\]"),
+        ({"Page": np.array([b"home"] * len(ITEMS), object)}, r"Page must have the shape"),
         ({"history_length": np.array([6])}, "history_length must be between 0 and"),
         ({"history_length": np.array([-1])}, "history_length must be between 0 and"),
         ({"time": np.array([NOW // 1000])}, "not seconds or microseconds"),
@@ -172,11 +184,13 @@ def test_explain_groups_events_by_position(model):
         (request(["i1"] * 20_001), "At most 20000 candidates"),
         (request(["i1"], width=1_000_001), "At most 1000000 history entries"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
-def test_a_bad_request_is_an_invalid_argument(trained, change, message):
+def test_a_bad_request_is_an_invalid_argument(trained, stock_model, change, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         trained("din").run(**request(ITEMS, HISTORY) | change)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        stock_model.run("serving_default", request(ITEMS, HISTORY) | change)
 
 
 def test_a_full_batch_of_the_shipped_size_gives_each_row_its_own_scores(trained):

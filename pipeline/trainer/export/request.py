@@ -12,6 +12,7 @@ from serving.limits import MAX_CANDIDATES, MAX_HISTORY, MERGED_ROWS
 
 Request = dict[str, tf.Tensor]
 _MAX_PAIRS = MERGED_ROWS * MAX_CANDIDATES
+_COMPARED_AXES = 4
 
 
 def request_spec(
@@ -81,14 +82,15 @@ def _shape_checks(request: Request, vector_sizes: Mapping[str, int]) -> list[tf.
             axes, wanted = "B, N", by_candidate
         if size:
             axes, wanted = f"{axes}, {size}", tf.concat([wanted, [size]], axis=0)
-        # The marker makes shapes of different ranks unequal, where they would broadcast.
-        marked = [tf.pad(each, [[0, 1]], constant_values=-1) for each in (shape, wanted)]
-        equal = tf.raw_ops.Equal(x=marked[0], y=marked[1], incompatible_shape_error=False)
+        equal = tf.reduce_all(_of_one_length(shape) == _of_one_length(wanted))
         message = f"{name} must have the shape [{axes}], which here is"
-        checks.append(
-            _require(tf.reduce_all(tf.reshape(equal, [-1])), message, wanted, "but has", shape)
-        )
+        checks.append(_require(equal, message, wanted, "but has", shape))
     return checks
+
+
+def _of_one_length(shape: tf.Tensor) -> tf.Tensor:
+    """So that shapes of different ranks can be compared. No input has that many axes."""
+    return tf.slice(tf.pad(shape, [[0, _COMPARED_AXES]], constant_values=-1), [0], [_COMPARED_AXES])
 
 
 def _require(condition: tf.Tensor, *message: str | tf.Tensor) -> tf.Operation:
