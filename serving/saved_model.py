@@ -5,7 +5,6 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +16,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from serving.memory import keep_freed_memory
 from serving.predict_inputs import read_inputs
 from serving.signatures import DEFAULT_SIGNATURE
-from serving.threads import cores
+from serving.threads import side_by_side
 from serving.versions import WARMUP_FILE
 
 MAX_WARMUP_RECORDS = 1000
@@ -86,8 +85,7 @@ class LoadedModel:
     def warm_up(self) -> list[dict[str, np.ndarray]]:
         """The outputs of each warm-up request. Raises where a server would refuse the version."""
         requests = list(self._warmup_requests())
-        with ThreadPoolExecutor(cores()) as threads:
-            return list(threads.map(lambda request: self.run(*request), requests))
+        return list(side_by_side(lambda request: self.run(*request), requests))
 
     def _warmup_requests(self) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         for number, record in enumerate(self._warmup_records(), 1):

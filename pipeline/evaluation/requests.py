@@ -1,7 +1,6 @@
 """Asks a model about stored impressions as a caller would, through a served signature."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from pipeline.slots import SlotEffects
 from pipeline.vectors import unpack_vectors
 from serving.saved_model import LoadedModel
 from serving.signatures import ModelInputs
-from serving.threads import cores
+from serving.threads import side_by_side
 
 Arrays = dict[str, np.ndarray]
 _MOST_CANDIDATES = 32  # in one row of a request
@@ -75,7 +74,7 @@ class Caller:
         names = sorted(self.model.signatures[signature].outputs)
         outputs = {name: np.empty(len(questions.moment), np.float32) for name in names}
 
-        def answer(asked: np.ndarray) -> None:
+        def answer(asked: np.ndarray) -> tuple[np.ndarray, Arrays]:
             moment, candidates = questions.moment[asked[:, 0]], questions.candidate[asked]
             lengths = end[moment] - start[moment]
             events = np.maximum(end[moment, None] - 1 - np.arange(lengths.max()), 0)
@@ -83,12 +82,12 @@ class Caller:
             request |= {name: values[candidates] for name, values in of_item.items()}
             request |= {name: values[events] for name, values in of_event.items()}
             request["history_length"] = lengths
-            for name, values in self.model.run(signature, request).items():
-                outputs[name][asked] = values
+            return asked, self.model.run(signature, request)
 
         requests = _requests(_first_of_moment(impressions)[questions.moment], end - start)
-        with ThreadPoolExecutor(cores()) as threads:
-            list(threads.map(answer, requests))
+        for asked, reply in side_by_side(answer, requests):
+            for name, values in reply.items():
+                outputs[name][asked] = values
         return outputs
 
     def as_input(self, name: str, values: pl.Series) -> np.ndarray:

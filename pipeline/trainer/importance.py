@@ -14,6 +14,7 @@ from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.models.signals import counted_fields
 from pipeline.trainer.validator import Validator
 from pipeline.transform.encoder import take_rows
+from serving.threads import side_by_side
 
 _IMPRESSIONS = 4096
 _OF_AN_ITEM = {
@@ -42,8 +43,9 @@ def importances(
         return Estimate.ratio(np.bincount(user, weights * losses), np.bincount(user, weights))
 
     usual, found = loss(example.batch), []
-    for name, batch in _each_shuffled(config, example.batch, random):
-        rise = loss(batch).minus(usual)
+    shuffled = dict(_each_shuffled(config, example.batch, random))
+    for name, without in zip(shuffled, side_by_side(loss, shuffled.values()), strict=True):
+        rise = without.minus(usual)
         found.append(Importance(input=name, rise=rise.value, error=np.nan_to_num(rise.error)))
     return sorted(found, key=lambda each: -each.rise)
 

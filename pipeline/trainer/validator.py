@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from pipeline.trainer.stream.schedule import Batches
 from pipeline.trainer.stream.training_data import TrainingData
 from pipeline.trainer.stream.windows import Window
 from pipeline.transform.encoder import take_rows
+from serving.threads import side_by_side
 
 Arrays = dict[str, np.ndarray]  # by label
 _BATCH = 2048
@@ -73,6 +75,7 @@ class Validator:
         self._each_batch = cache(lambda key: iter(datasets[key].repeat()))
         signature = [datasets[MAIN_LABEL].element_spec]
         self.predict = tf.function(learner.predict, signature, autograph=False)
+        self.predict.get_concrete_function()  # before several threads ask for it
 
     def example_of(self, impressions: np.ndarray) -> Example:
         window = self._batches[MAIN_LABEL].window
@@ -99,8 +102,9 @@ class Validator:
         batches = self._batches[key]
         rows = batches.window.impressions
         logits = {label.key: np.empty(len(rows)) for label in self._config.labels}
-        for chosen in batches.chosen:
-            prediction = self.predict(next(self._each_batch(key)))
+        examples = islice(self._each_batch(key), len(batches.chosen))
+        predictions = side_by_side(self.predict, examples)
+        for chosen, prediction in zip(batches.chosen, predictions, strict=True):
             for name, logit in prediction.logits.items():
                 logits[name][chosen] = logit
         if not all(np.isfinite(logit).all() for logit in logits.values()):
