@@ -9,7 +9,8 @@ from typing import TypeVar
 
 THREADS_PER_OP = "TF_NUM_INTRAOP_THREADS"
 _MOST_AT_ONCE = 8
-Given, Result = TypeVar("Given"), TypeVar("Result")
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 
 def cores() -> int:
