@@ -34,7 +34,8 @@ class LoadedModel:
         config = config_pb2.ConfigProto(
             device_count={"GPU": 0}, intra_op_parallelism_threads=threads_per_op
         )
-        # A signature is optimised at its first call. Doing the whole graph too only slows a load.
+        # A signature is optimised at its first call. Optimising the whole graph as well would
+        # double the time of a load, to save a request a tenth of a millisecond.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         self._calls: dict[str, _Call] = {}
