@@ -55,6 +55,7 @@ def _package_sources(package: str) -> list[str]:
     ]
 
 
+@cache
 def source_files(module: str) -> list[Path]:
     """The files of a module and of all the project's modules that it imports, however deeply."""
     found: set[Path] = set()
@@ -68,7 +69,6 @@ def source_files(module: str) -> list[Path]:
     return sorted(found)
 
 
-@cache
 def _imports(file: Path) -> list[str]:
     """Each name that could be a module."""
     names = []

@@ -10,8 +10,8 @@ from tfx.types.standard_artifacts import InfraBlessing, Model, ModelBlessing
 from tfx.utils.path_utils import serving_model_dir
 
 from pipeline.errors import DinflowError
+from pipeline.evaluation.loading import loaded
 from pipeline.registry.model_copies import on_disk
-from serving.saved_model import LoadedModel
 
 # Ops that run in this process but not in a stock TensorFlow Serving on a CPU.
 _UNSERVABLE = ("PyFunc", "EagerPyFunc", "Xla", "_Xla", "Cudnn")
@@ -33,7 +33,7 @@ def ServingCheck(
 def check_servable(model_dir: Path) -> None:
     """Loads the model in a graph-mode Session, and runs its warm-up requests."""
     try:
-        with LoadedModel(model_dir) as model:
+        with loaded(model_dir) as model:
             unservable = sorted(op for op in model.op_types() if op.startswith(_UNSERVABLE))
             scores = [score for reply in model.warm_up() for score in _probabilities(reply)]
         if unservable:

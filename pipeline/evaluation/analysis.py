@@ -30,7 +30,7 @@ _STAGE = "ScoreByUser"
 def analyse(
     pipeline: beam.Pipeline, extraction: beam.PTransform, models: list[str], output_dir: str
 ) -> tuple[list[Slice], Curves]:
-    """Leaves TFMA's usual output in `output_dir`, for `tfma.load_eval_result`."""
+    """Leaves TFMA's metrics in `output_dir`, for `tfma.load_eval_result`."""
     metric = tfma.MetricConfig(class_name="RankingMetrics", module=ranking_metrics.__name__)
     eval_config = tfma.EvalConfig(
         model_specs=[tfma.ModelSpec(name=name, prediction_key=name) for name in models],
@@ -39,7 +39,9 @@ def analyse(
     evaluator = tfma.evaluators.MetricsPlotsAndValidationsEvaluator(eval_config, run_after=_STAGE)
     with pipeline:
         evaluation = pipeline | _STAGE >> extraction | evaluator.stage_name >> evaluator.ptransform
-        evaluation | tfma.WriteResults(tfma.default_writers(output_dir, eval_config=eval_config))
+        # There are no plots or attributions, and each of Beam's sinks is slow to set up.
+        metrics = {tfma.METRICS_KEY: evaluation[tfma.METRICS_KEY]}
+        metrics | tfma.WriteResults(tfma.default_writers(output_dir, eval_config=eval_config))
 
     slices = {}
     for stored in tfma.load_metrics(output_dir):

@@ -1,6 +1,7 @@
 """From test blocks to TFMA extracts: score with every model, and slice."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import apache_beam as beam
@@ -14,6 +15,7 @@ from pipeline.config.labels import Label
 from pipeline.evaluation import slicing
 from pipeline.evaluation.baselines import BaselineCalibration, item_click_rates
 from pipeline.evaluation.blocks import Blocks, read_blocks, read_catalog, split_files
+from pipeline.evaluation.loading import loaded
 from pipeline.evaluation.new_items import level_answers
 from pipeline.evaluation.ranking_metrics import SUMS_KEY, Sums
 from pipeline.evaluation.requests import Caller, Questions
@@ -33,7 +35,6 @@ from pipeline.frames import pack, unpack
 from pipeline.ingestion.scratch import Scratch, counted, load_sums
 from pipeline.manifest import Manifest
 from pipeline.records import TEST
-from serving.saved_model import LoadedModel
 
 Results = dict[str, pl.DataFrame]  # by model
 _LEVELLED = "levelled"  # the candidate, on the live model's terms
@@ -88,17 +89,15 @@ class _Score(beam.DoFn):
         self.contest = contest
 
     def setup(self) -> None:
-        contest = self.contest
-        self.callers = {
-            name: Caller(LoadedModel(folder), manifest.config, contest.config, manifest.slots)
-            for name, (folder, manifest) in contest.models.items()
-        }
+        contest, self.open_models, self.callers = self.contest, ExitStack(), {}
+        for name, (folder, manifest) in contest.models.items():
+            model = self.open_models.enter_context(loaded(folder))
+            self.callers[name] = Caller(model, manifest.config, contest.config, manifest.slots)
         catalog = read_catalog(contest.examples_dir)
         self.catalog = catalog.with_columns(item_click_rates(catalog))
 
     def teardown(self) -> None:
-        for caller in self.callers.values():
-            caller.model.close()
+        self.open_models.close()
 
     def process(self, named_file: tuple[str, str]) -> Iterator[Table]:
         label = _label(self.contest.config, named_file[0])

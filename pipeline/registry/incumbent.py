@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from pipeline.config import Config
+from pipeline.evaluation.loading import loaded
 from pipeline.evaluation.seasons import seasonal_allowance
 from pipeline.evaluation.verdict import Live
 from pipeline.fields import missing_inputs
@@ -10,7 +11,6 @@ from pipeline.ingestion.set_aside import CLICK_ROW, REPEAT
 from pipeline.ingestion.summary import Summary, resized_vectors
 from pipeline.records import TEST
 from pipeline.registry.versions import Release, Version
-from serving.saved_model import LoadedModel
 
 _READING = {"of", "type", "separator", "column"}
 _MANY_ROWS = 0.01
@@ -18,8 +18,8 @@ _MANY_ROWS = 0.01
 
 def examine(version: Version, config: Config, data: Summary) -> Live:
     try:
-        release, manifest = version.release, version.manifest
-        LoadedModel(version.folder).close()
+        with loaded(version.folder):
+            release, manifest = version.release, version.manifest
     except (OSError, ValueError, RuntimeError, tf.errors.OpError):
         release = manifest = None
     if not (release and manifest):

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.evaluation.blocks import read_catalog, split_records
+from pipeline.evaluation.loading import loaded
 from pipeline.fields import CLOCK_KEYS, block_fields, request_fields
 from pipeline.records import TEST, Clock
 from pipeline.report.contents import Attended, Candidate, Event, ExplainedHistory
 from pipeline.transform.schema import feature_spec
 from pipeline.vectors import unpack_vectors
-from serving.saved_model import LoadedModel
 from serving.signatures import ModelInputs
 
 Arrays = dict[str, np.ndarray]  # a block, a request or a signature's outputs
@@ -25,7 +25,7 @@ _CATALOG_PAGES = 3  # some 6 MB; an item beyond them is shown by its id alone
 
 
 def explain_test_split(config: Config, model_dir: str, examples_dir: str) -> list[ExplainedHistory]:
-    with LoadedModel(model_dir) as model:
+    with loaded(model_dir) as model:
         sizes = ModelInputs.from_signatures(model.signatures).vectors
 
         def explain(request: Arrays) -> Arrays:

@@ -100,6 +100,7 @@ def _run_components(config: Config, start: Start, until: str | None = None) -> "
     from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
     from pipeline.definition import build_pipeline
+    from pipeline.evaluation.loading import sharing_models
     from pipeline.registry import lineage
     from pipeline.trainer.devices import prepare_devices
     from pipeline.trainer.models.ranker import check_own_interest
@@ -109,7 +110,7 @@ def _run_components(config: Config, start: Start, until: str | None = None) -> "
         check_own_interest(config)
     pipeline = build_pipeline(config, start, until)
     lineage.prune_artifacts(config)
-    with showing_progress():
+    with showing_progress(), sharing_models():
         LocalDagRunner().run(pipeline)
     [steps] = lineage.recent_runs(config, 1)
     # LocalDagRunner returns normally when a component could not find its inputs.

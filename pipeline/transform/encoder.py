@@ -98,7 +98,15 @@ def _inlined(function: tf.types.experimental.ConcreteFunction, records: Records)
 
 def joined(parts: list[Records]) -> Records:
     """Empties the parts as it goes."""
-    return {key: tf.concat([part.pop(key) for part in parts], axis=0) for key in list(parts[0])}
+    return {key: _end_to_end([part.pop(key) for part in parts]) for key in list(parts[0])}
+
+
+def _end_to_end(parts: list[tf.RaggedTensor]) -> tf.RaggedTensor:
+    """`tf.concat`, which would run a dozen ops for each ragged part."""
+    if not isinstance(parts[0], tf.RaggedTensor):
+        return tf.concat(parts, axis=0)
+    lengths = np.concatenate([[0], *(np.diff(part.row_splits.numpy()) for part in parts)])
+    return ragged(_end_to_end([part.values for part in parts]), tf.constant(lengths.cumsum()))
 
 
 def columns(encoded: Records, prefix: str) -> Columns:

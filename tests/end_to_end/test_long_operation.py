@@ -26,9 +26,9 @@ from tests.shops import dinflow
 pytestmark = pytest.mark.slow
 SMALL = Shop(users=1200, items=300, days=9)
 # The progress line before each point, and the seconds after it.
-KILLS = [("Loading", 2), ("Loading", 7), ("ClickLogExampleGen", 0.2), ("ClickLogExampleGen", 2)]
+KILLS = [("Loading", 2), ("Loading", 7), ("ClickLogExampleGen", 0.2), ("ClickLogExampleGen", 0.4)]
 KILLS += [("StatisticsGen", 0.01), ("SchemaGen", 0.01), ("ExampleValidator", 0.01)]
-KILLS += [("DataGate", 0.5), ("DataGate", 2), ("Transform", 0.5), ("Transform", 2)]
+KILLS += [("DataGate", 0.5), ("DataGate", 0.8), ("Transform", 0.5), ("Transform", 2)]
 KILLS += [("  epoch", 0), ("  epoch 2:", 0.7), ("Trainer", 0.5), ("Trainer", 2)]
 KILLS += [("Evaluator", 0.3), ("ServingCheck", 0.01), ("ServingCheck", "copying"), ("Pusher", 0.2)]
 
