@@ -4,7 +4,6 @@ from pipeline.config import Config
 
 # Beam's own default tries to download Prism, so online and offline machines would differ.
 IN_PROCESS_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-IN_PROCESS = [f"--runner={IN_PROCESS_RUNNER}", "--direct_running_mode=in_memory"]
 # Unless one of these is set, TFX packages itself for the workers before each Beam stage.
 _DEPENDENCY_FLAGS = {
     "--extra_package",

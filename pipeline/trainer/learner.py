@@ -15,7 +15,7 @@ from pipeline.trainer.dense_weights import DenseWeights, State
 from pipeline.trainer.devices import Pace
 from pipeline.trainer.embeddings import Table
 from pipeline.trainer.layers.backend import Tricks, using
-from pipeline.trainer.loops import loop
+from pipeline.trainer.loops import loop_on_the_cpu
 from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.regularizer import example_counts, penalty
@@ -75,6 +75,7 @@ class Learner:
         """Each step learns from one example on each device. Returns the sum of their losses."""
         if pace.steps_per_call == 1:
             return self._step(examples, pace, manner)
+        loop = tf.while_loop if pace.tricks.fixed_shapes else loop_on_the_cpu
         return loop(
             lambda done, _: done < steps,
             lambda done, loss: (done + 1, loss + self._step(examples, pace, manner)),

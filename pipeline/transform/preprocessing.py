@@ -1,5 +1,6 @@
 """The tf.Transform preprocessing_fn, whose graph encodes records in training and in serving.
 
+Of                            It gives
 an item's id                  its row in the catalogue
 a category, a list's tokens   embedding rows
 a number                      squashed; the model applies the scaler, to keep it when warm

@@ -18,7 +18,7 @@ from pipeline.trainer.export.raw_blocks import as_blocks, end_to_end
 from pipeline.trainer.export.request import Request, checked
 from pipeline.trainer.export.weights import weights_table
 from pipeline.trainer.fit import Fitted
-from pipeline.trainer.loops import loop
+from pipeline.trainer.loops import loop_on_the_cpu
 from pipeline.trainer.models.batch import Prediction
 from pipeline.trainer.models.ranker import Ranker, embedding_sizes
 from pipeline.trainer.stream.drawing import Drawer
@@ -152,7 +152,7 @@ class ServedModel:
         empty |= {name: tf.zeros([0]) for name in self._outputs.values()}
         first = _Scored(empty, tf.fill(tf.shape(log.event_time), -1))
         shapes = tf.nest.map_structure(lambda each: tf.TensorShape([None, *each.shape[1:]]), first)
-        _, scored = loop(
+        _, scored = loop_on_the_cpu(
             lambda start, _: start < count, add_part, (0, first), (tf.TensorShape([]), shapes)
         )
         return scored

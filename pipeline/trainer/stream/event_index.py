@@ -82,9 +82,8 @@ class EventIndex:
     def _search(self, block: tf.Tensor, tokens: tf.Tensor, bounds: tf.Tensor) -> tf.Tensor:
         """[tokens, kinds, bounds]: where in the index each bound falls, for each kind."""
         kinds, places = tf.range(self._kinds, dtype=tf.int64), tf.cast(bounds, tf.int64)
-        keys = self._key(
-            block[:, None, None], tokens[:, None, None], kinds[:, None], places[:, None, :]
-        )
+        block, tokens = (tf.reshape(each, [-1, 1, 1]) for each in (block, tokens))
+        keys = self._key(block, tokens, kinds[:, None], places[:, None, :])
         found = lower_bound(self._keys, tf.reshape(keys, [-1]))
         return tf.reshape(found, [-1, self._kinds, bounds.shape[1]])
 
