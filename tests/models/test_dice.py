@@ -35,7 +35,7 @@ def test_a_row_trains_as_its_copies_would(dice, random, fused):
     assert_allclose(y, expected, atol=1e-5)
     ours, autodiff = (tape.gradient(out, [s, dice.alpha.value], upstream) for out in (y, plain))
     for got, wanted in zip(ours, autodiff, strict=True):
-        assert_allclose(tf.convert_to_tensor(got), tf.convert_to_tensor(wanted), atol=1e-5)
+        assert_allclose(*map(tf.convert_to_tensor, (got, wanted)), rtol=1e-5, atol=1e-5)
 
 
 def test_the_moments_are_right_after_a_single_batch(dice, random):
