@@ -45,10 +45,13 @@ def todays_streams(config: Config, data: Any) -> Iterable[tf.data.Dataset]:
 def rows_per_second(stream: tf.data.Dataset) -> float:
     """The best of five passes. Within a graph, as the Trainer draws them."""
 
-    @tf.function
-    def draw(examples: Any, count: tf.Tensor) -> None:
-        for _ in tf.range(count):
+    @tf.function(autograph=False)
+    def draw(examples: Any, count: tf.Tensor) -> tf.Tensor:
+        def one(done: tf.Tensor) -> list[tf.Tensor]:
             next(examples)
+            return [done + 1]
+
+        return tf.while_loop(lambda done: done < count, one, [0])
 
     seconds = []
     for examples in (iter(stream) for _ in range(5)):
