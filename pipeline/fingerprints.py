@@ -69,6 +69,7 @@ def source_files(module: str) -> list[Path]:
     return sorted(found)
 
 
+@cache
 def _imports(file: Path) -> list[str]:
     """Each name that could be a module."""
     names = []
