@@ -19,10 +19,9 @@ SPEED = {
     "releases": "releases",
     "inputs": "releases",
     "warm": "warm",
-    "scale": "commands",
+    "scale": "scale",
     "memory": "memory",
-    "grpc": "commands",
-    "http_latency": "service",
+    "routes": "routes",
     "filling": "service",
     "batch": "service",
 }

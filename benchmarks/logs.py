@@ -67,20 +67,3 @@ def _earlier_events(random: np.random.Generator, users: int, mean: float) -> pl.
     gaps = random.integers(1000, 120_000, len(user)) + pause
     events = pl.DataFrame({"user": user, "item": popular_items(random, len(user)), "time": gaps})
     return events.with_columns(time=START - pl.col("time").cum_sum().over("user"))
-
-
-def reference_request(candidates: int) -> dict[str, np.ndarray]:
-    """Raw ids, with 50 events in five full sessions."""
-    random, event = np.random.default_rng(0), np.arange(HISTORY)
-
-    def ids(count: int) -> np.ndarray:
-        return popular_items(random, count).astype(bytes).astype(object)[None]
-
-    return {
-        "user": np.array([b"1"], object),
-        "time": np.array([START]),
-        "history_item": ids(HISTORY),
-        "history_time": START - 60_000 * (1 + event[None]) - 7_200_000 * (event[None] // 10),
-        "history_length": np.array([HISTORY]),
-        "item": ids(candidates),
-    }

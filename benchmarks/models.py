@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from copy import copy
 from itertools import chain, count
@@ -16,7 +15,7 @@ import tensorflow as tf
 from benchmarks.harness import Setup, bench_for, print_table, untrained
 from benchmarks.logs import HISTORY, write_reference_log
 from benchmarks.peers.arrays import write_arrays
-from benchmarks.peers.timing import BATCH, CANDIDATES, best_of
+from benchmarks.peers.timing import BATCH, CANDIDATES, best_of, rows_per_second_in_calls
 from pipeline.config import Config, load_config
 from pipeline.records import HOUR, MINUTE
 from pipeline.runners.comparison import Bench
@@ -39,7 +38,6 @@ _MATCHED = {
     "din": {"model.paper": True},
     "dsin": {"model.paper": True, "model.lstm_layers": 2, "model.session_activation": "mlp"},
 }
-_WARM_UP_CALLS, _TIMED_SECONDS = 2, 8
 
 
 def models(setup: Setup) -> None:
@@ -95,12 +93,7 @@ def training_speed(config: Config, data: TrainingData) -> float:
     steps = Steps(config, data, new_learner(config, data))
     schedule = steps.schedule(data.train)
     calls = chain.from_iterable(steps.through(schedule) for _ in count())
-    for _ in range(_WARM_UP_CALLS):
-        next(calls)
-    done, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < _TIMED_SECONDS:
-        done += next(calls)[0]
-    return done * BATCH / elapsed
+    return rows_per_second_in_calls(lambda: next(calls)[0], warm_up=2)
 
 
 def _ranking_ms(config: Config, bench: Bench) -> float:

@@ -1,10 +1,9 @@
 """The HTTP service, its store, its closed loop, and `dinflow rank`."""
 
-import http.client
 import json
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,15 +20,13 @@ from pipeline.ingestion.served.journal import ServedLog
 from pipeline.online.settings import open_store
 from pipeline.registry.versions import find_version
 from pipeline.simulator import DAY, START
-from serving.client import RankingClient
 from serving.encoding import encode
 from serving.request import RankingRequest
 from serving.saved_model import LoadedModel
 from serving.signatures import ModelInputs
 
-_DAYS_BEFORE, _CALLS, _MOST_USERS = 7, 1000, 30_000
-_NOW = START + _DAYS_BEFORE * DAY
-Call = Callable[[], object]
+_DAYS_BEFORE, _MOST_USERS = 7, 30_000
+NOW = START + _DAYS_BEFORE * DAY
 
 
 class Day(NamedTuple):
@@ -40,7 +37,7 @@ class Day(NamedTuple):
 
 
 def week(setup: Setup) -> None:
-    shutil.rmtree(folder := setup.folder / "week", ignore_errors=True)
+    folder = setup.folder / "week"
     rows = (
         [v, f"{rate:.4f}", f"{ratio:.3f}", s] for v, rate, ratio, s in week_on_the_service(folder)
     )
@@ -48,7 +45,7 @@ def week(setup: Setup) -> None:
 
 
 def week_on_the_service(folder: Path, kind: str = "dsin") -> Iterator[Day]:
-    visitors, config = _first_model(folder, kind)
+    visitors, config = first_model(folder, kind)
     with serving(visitors.config_file) as (_, _, url):
         for day in range(_DAYS_BEFORE, _DAYS_BEFORE + 7):
             visitors.spend(day, url)
@@ -67,7 +64,8 @@ def _promised(config: Config, shown: pl.DataFrame) -> float:
     return shown["chance"].to_numpy() @ manifest.slots.at("click", shown["position"].to_numpy())
 
 
-def _first_model(folder: Path, kind: str) -> tuple[Visitors, Config]:
+def first_model(folder: Path, kind: str) -> tuple[Visitors, Config]:
+    shutil.rmtree(folder, ignore_errors=True)
     visitors = Visitors(folder, users=1500, daily_visits=1200, model={"kind": kind})
     visitors.write_days_before(_DAYS_BEFORE)
     config = api.load_config(visitors.config_file)
@@ -75,55 +73,14 @@ def _first_model(folder: Path, kind: str) -> tuple[Visitors, Config]:
     return visitors, config
 
 
-def http_latency(setup: Setup) -> None:
-    """The gRPC caller has the history at hand. Both calls end with a ranked list."""
-    visitors, config = _first_model(setup.folder / "latency", "dsin")
-    with serving(visitors.config_file) as (_, target, url), RankingClient(target, "loop") as client:
-        asked, whole = _requests(config)
-
-        def over_grpc() -> Call:
-            return lambda: client.rank(RankingRequest.parse(whole))
-
-        def over_http() -> Call:
-            connection = http.client.HTTPConnection(url.removeprefix("http://"))
-
-            def call() -> object:
-                connection.request("POST", "/v1/rank", json.dumps(asked).encode())
-                return json.loads(connection.getresponse().read())["ranking"]
-
-            return call
-
-        ways = {"gRPC": over_grpc, "HTTP, with the store and the log": over_http}
-        rows = [[name, *_timed(way, 1), *_timed(way, 8)] for name, way in ways.items()]
-    figures = [f"{n}: {each}" for n in ("One", "Eight") for each in ("p50", "p99", "requests/s")]
-    print_table(
-        f"{CANDIDATES} candidates, {len(whole['history'])} events, ms", ["", *figures], rows
-    )
-
-
-def _requests(config: Config) -> tuple[dict, dict]:
+def typical_request(config: Config, items: int) -> tuple[dict, dict]:
     """For a user with about 50 events: by id alone, and whole."""
     names = list(map(Visitors.name, range(100)))
     profiles = zip(names, open_store(config).read(names), strict=True)
     user, profile = min(profiles, key=lambda each: abs(len(each[1].events) - 50))
-    candidates = list(map(str, range(CANDIDATES)))
-    asked = {"user": user, "time": _NOW, "page": "home", "candidates": candidates}
+    candidates = list(map(str, range(items)))
+    asked = {"user": user, "time": NOW, "page": "home", "candidates": candidates}
     return asked, asked | profile.features | {"history": profile.events}
-
-
-def _timed(way: Callable[[], Call], callers: int) -> list[str]:
-    def seconds(call: Call) -> list[float]:
-        ends = [time.perf_counter()]
-        for _ in range(_CALLS // callers):
-            call()
-            ends.append(time.perf_counter())
-        return list(np.diff(ends))
-
-    started = time.perf_counter()
-    with ThreadPoolExecutor(callers) as threads:
-        times = np.concatenate(list(threads.map(seconds, [way() for _ in range(callers)])))
-    rate = len(times) / (time.perf_counter() - started)
-    return [*(f"{1000 * each:.1f}" for each in np.percentile(times, [50, 99])), f"{rate:.0f}"]
 
 
 def filling(setup: Setup) -> None:
@@ -158,7 +115,7 @@ def _write_brief_users(folder: Path, users: int) -> Path:
 def batch(setup: Setup) -> None:
     """The whole command, against the model in process on ready requests of the same users."""
     folder, items = setup.folder / "latency", 2 * CANDIDATES
-    config = _first_model(folder, "dsin")[1]
+    config = first_model(folder, "dsin")[1]
     store, names = open_store(config), list(map(Visitors.name, range(_MOST_USERS)))
     dinflow("fill", config.file)
     profiles = store.read(names[:1000])
@@ -167,8 +124,10 @@ def batch(setup: Setup) -> None:
     pl.DataFrame({"i": range(items)}).write_csv(folder / "all.csv")
 
     with LoadedModel(find_version(config, 1).folder) as model:
-        inputs, asked = ModelInputs.from_signatures(model.signatures), _requests(config)[0]
-        asked["candidates"] = list(range(items))
+        inputs, asked = (
+            ModelInputs.from_signatures(model.signatures),
+            typical_request(config, items)[0],
+        )
         trees = (asked | each.features | {"history": each.events} for each in profiles)
         ready = [encode(RankingRequest.parse(tree), inputs) for tree in trees]
         model.warm_up()

@@ -1,7 +1,6 @@
 """A small gRPC server with TensorFlow Serving's API, for machines without the real one."""
 
 import logging
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -16,6 +15,7 @@ from serving.discovery import add_discovery
 from serving.live_model import LiveModel, Policy
 from serving.services import ModelService, PredictionService
 from serving.stubs import Stubs
+from serving.threads import cores
 
 _log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5
@@ -55,7 +55,7 @@ class EmbeddedServer:
             live = LiveModel(self._name, self._base_path, self._policy)
             stack.callback(live.close)
             self.stubs = Stubs.in_process(live)
-            workers = ThreadPoolExecutor(max(4, os.cpu_count() or 1), "serving")
+            workers = ThreadPoolExecutor(max(4, cores()), "serving")
             server = self._bind(live, stack.enter_context(workers))
             server.start()
             stack.callback(lambda: server.stop(_GRACE_SECONDS).wait())

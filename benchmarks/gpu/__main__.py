@@ -73,7 +73,7 @@ def replayed(file: Path) -> tuple[float, float]:
     case = pickle.loads(gzip.decompress(file.read_bytes()))
     learner, stream = JaxLearner(case), cycle(case["steps"])
     difference = max(abs(learner.step(next(stream)) - loss) for loss in case["losses"])
-    return difference, rows_per_second(lambda: learner.step(next(stream)), seconds=4)
+    return difference, rows_per_second(lambda: learner.step(next(stream)))
 
 
 def main(folder: Path) -> None:

@@ -9,6 +9,7 @@ ATTENTION = (36,)  # the paper's widths for DIN
 BATCH = 2048
 CANDIDATES = 200
 READY_BATCHES = 20  # the peers cycle through these, with no input pipeline
+_TIMED_SECONDS = 8
 
 
 def the_faster(speed: Callable[[bool], dict[str, float]]) -> dict[str, float]:
@@ -29,13 +30,21 @@ def best_of(results: list[dict[str, float]]) -> dict[str, float]:
     }
 
 
-def rows_per_second(step: Callable[[], object], warm_up: int = 5, seconds: float = 8) -> float:
+def rows_per_second(step: Callable[[], object]) -> float:
+    def one_step() -> int:
+        step()
+        return 1
+
+    return rows_per_second_in_calls(one_step, warm_up=5)
+
+
+def rows_per_second_in_calls(call: Callable[[], int], warm_up: int) -> float:
+    """Each call says how many steps it took."""
     for _ in range(warm_up):
-        step()
+        call()
     steps, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < seconds:
-        step()
-        steps += 1
+    while (elapsed := time.perf_counter() - started) < _TIMED_SECONDS:
+        steps += call()
     return steps * BATCH / elapsed
 
 

@@ -12,6 +12,7 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from pipeline.fields import CLOCK_KEYS
 from pipeline.records import CATALOG, MAX_TIME, Clock
+from pipeline.transform.datasets import untuned
 
 _BYTES_AT_ONCE = 2**22
 _OF_A_BLOCK = ("user", "by_request")
@@ -41,13 +42,6 @@ class Blocks:
 
 def split_files(examples_dir: str, split: str) -> list[str]:
     return sorted(tf.io.gfile.glob(f"{examples_dir}/Split-{split}/data_tfrecord-*"))
-
-
-def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """tf.data's tuner can miss the end of its iterator, which then waits for up to a minute."""
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    return dataset.with_options(options)
 
 
 def read_records(file: str) -> Iterator[bytes]:

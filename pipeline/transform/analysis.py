@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from pipeline.config import Config
 from pipeline.fields import Field, page_fields, record_fields
+from pipeline.transform.datasets import untuned
 from pipeline.transform.history import content_keys
 from pipeline.transform.schema import Records, feature_spec
 from pipeline.transform.values import squash
@@ -37,7 +38,7 @@ def vocabulary_file(name: str) -> str:
 
 
 def read_pages(files: list[str], fields: Iterable[Field]) -> Iterator[Records]:
-    for pages in tf.data.TFRecordDataset(files, "GZIP").batch(_PAGES_AT_ONCE):
+    for pages in untuned(tf.data.TFRecordDataset(files, "GZIP").batch(_PAGES_AT_ONCE)):
         yield tf.io.parse_example(pages, feature_spec(fields))
 
 

@@ -1,6 +1,5 @@
 """Runs the HTTP service beside a model server."""
 
-import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from serving.service.app import make_app
 from serving.service.ranker import Ranker
 from serving.service.rest import RestApi
 from serving.stubs import Stubs
+from serving.threads import cores
 
 _GRACE_SECONDS = 5
 
@@ -23,7 +23,7 @@ def http_service(ranker: Ranker, stubs: Stubs, host: str, port: int) -> Iterator
     token = token_for(host)
     with (
         listen(host, port) as listener,
-        ThreadPoolExecutor(max(4, os.cpu_count() or 1), "http") as workers,
+        ThreadPoolExecutor(max(4, cores()), "http") as workers,
     ):
         app = make_app(ranker, RestApi(stubs), workers, token)
         settings = uvicorn.Config(

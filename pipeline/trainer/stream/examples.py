@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.evaluation.blocks import untuned
 from pipeline.evaluation.metrics import weights_of
 from pipeline.interest import Reach
 from pipeline.trainer.models.batch import FIELD_GROUPS, Batch
 from pipeline.trainer.stream.drawing import Drawer
 from pipeline.trainer.stream.encoded_log import EncodedLog
 from pipeline.trainer.stream.schedule import Batches
+from pipeline.transform.datasets import untuned
 from pipeline.transform.encoder import Columns, take_rows
 from pipeline.transform.values import PADDING, UNKNOWN
 from serving.threads import cores

@@ -9,11 +9,11 @@ import polars as pl
 import tensorflow as tf
 
 from pipeline.config import Config
-from pipeline.evaluation.blocks import untuned
 from pipeline.fields import CLOCK_KEYS, block_fields
 from pipeline.records import Clock
 from pipeline.slots import NO_POSITION, slot_of
 from pipeline.trainer.stream.encoded_log import EncodedLog
+from pipeline.transform.datasets import untuned
 from pipeline.transform.encoder import Encoder, joined
 from pipeline.transform.history import content_keys
 from pipeline.transform.schema import Records, feature_spec, ragged
