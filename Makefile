@@ -28,11 +28,13 @@ demo: install
 	$(BIN)/dinflow demo
 
 # Each folder of tests shares its pipeline runs, so it stays with one worker.
+IN_TWO := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rsfE
+	$(BIN)/pytest $(IN_TWO) -rsfE
 
 test-slow: install
-	$(BIN)/pytest -m slow -rsfE
+	$(BIN)/pytest $(IN_TWO) -m slow -rsfE
 
 test-kubeflow: install
 	$(BIN)/pytest tests/kubeflow -m 'kubeflow and not mariadb'
