@@ -1,5 +1,6 @@
 """Every route of `dinflow serve`, with small and large requests, from one caller and from eight."""
 
+import gc
 import http.client
 import json
 import time
@@ -28,6 +29,7 @@ Connect = Callable[[], Call]  # gives each caller a call of its own
 def routes(setup: Setup) -> None:
     """The callers are threads of this process, and share the cores with the server."""
     visitors, config = first_model(setup.folder / "latency", "dsin")
+    gc.freeze()  # or the callers would pause to sweep the objects of TFX, which has just run here
     with serving(visitors.config_file) as (_, target, url), RankingClient(target, "loop") as client:
         rows = (
             [route, size and f"{size:,}", *_under_load(connect, 1), *_under_load(connect, 8)]

@@ -17,9 +17,10 @@ from pipeline.runners.checking import read_data
 from pipeline.runners.lock import exclusive
 from pipeline.vectors import unpack_vectors
 from serving.store.base import Profile, Store
+from serving.store.users import user_key
 
 log = logging.getLogger(__name__)
-_USERS_AT_ONCE = 200  # so that the service's own writes never wait long
+_USERS_AT_ONCE = 500  # so that the service's own writes never wait long
 
 
 def fill(config: Config, store: Store, if_changed: bool = False) -> None:
@@ -36,11 +37,17 @@ def fill(config: Config, store: Store, if_changed: bool = False) -> None:
         try:
             sizes = read_data(config, tables).vector_sizes
             for file in tables.published():
-                for rows in load([file]).iter_slices(_USERS_AT_ONCE):
+                for rows in _in_key_order(load([file]), config).iter_slices(_USERS_AT_ONCE):
                     store.add(dict(_profiles(rows, sizes, config)))
         finally:
             tables.clear()
         store.record_fill(fingerprint)
+
+
+def _in_key_order(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """A write then touches a few pages of SQLite's index, and not one for each user."""
+    keys = [user_key(config.name, user) for user in rows["user"]]
+    return rows.sort(pl.Series(keys, dtype=pl.String))
 
 
 def _profiles(

@@ -33,6 +33,7 @@ class SqliteStore(Store):
     def __init__(self, folder: Path, model: str, bounds: Bounds) -> None:
         super().__init__(model, bounds)
         self._folder, self._of_thread = folder, threading.local()
+        self._turns = {table: threading.Lock() for table in _SCHEMAS}
 
     def read(self, users: Sequence[str]) -> list[Profile]:
         with self._open("profiles") as database:
@@ -73,7 +74,7 @@ class SqliteStore(Store):
             with self._open(table) as database:
                 is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             if is_busy:
-                raise StoreUnavailable(f"The store in {self._folder} is busy. Try again.")
+                raise self._busy()
 
     def filled_from(self) -> str | None:
         with self._open("profiles") as database:
@@ -93,11 +94,24 @@ class SqliteStore(Store):
     def _writing(self, table: str, rows: int) -> Iterator[sqlite3.Connection]:
         """One transaction. It also drops expired rows, faster than new ones come."""
         oldest = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT ?"
-        with self._open(table) as database, database:
+        with self._turn(table), self._open(table) as database, database:
             database.execute("BEGIN IMMEDIATE")
             sweep = f"DELETE FROM {table} WHERE rowid IN ({oldest}) AND expires < ?"
             database.execute(sweep, (2 * rows, time.time()))
             yield database
+
+    @contextmanager
+    def _turn(self, table: str) -> Iterator[None]:
+        """Threads queue here. In SQLite they would poll, and the unlucky would wait for seconds."""
+        if not self._turns[table].acquire(timeout=_WAIT_SECONDS):
+            raise self._busy()
+        try:
+            yield
+        finally:
+            self._turns[table].release()
+
+    def _busy(self) -> StoreUnavailable:
+        return StoreUnavailable(f"The store in {self._folder} is busy. Try again.")
 
     @contextmanager
     def _open(self, name: str) -> Iterator[sqlite3.Connection]:
