@@ -124,10 +124,8 @@ def batch(setup: Setup) -> None:
     pl.DataFrame({"i": range(items)}).write_csv(folder / "all.csv")
 
     with LoadedModel(find_version(config, 1).folder) as model:
-        inputs, asked = (
-            ModelInputs.from_signatures(model.signatures),
-            typical_request(config, items)[0],
-        )
+        inputs = ModelInputs.from_signatures(model.signatures)
+        asked, _ = typical_request(config, items)
         trees = (asked | each.features | {"history": each.events} for each in profiles)
         ready = [encode(RankingRequest.parse(tree), inputs) for tree in trees]
         model.warm_up()
