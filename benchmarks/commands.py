@@ -1,4 +1,4 @@
-"""Every command, in the order in which an operator meets them, on a small shop and a large one."""
+"""The commands, in the order in which an operator meets them, on a small shop and a large one."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Every route of `dinflow serve`, with small and large requests, from one caller and from eight."""
+"""The routes of `dinflow serve`, with small and large requests, from one caller and from eight."""
 
 import gc
 import http.client
@@ -48,10 +48,10 @@ def _routes(config: Config, client: RankingClient, url: str) -> Iterator[tuple[s
 
     for size in _SIZES:
         yield "gRPC", size, partial(over_grpc, client.rank, typical_request(config, size)[1])
-    by_id, whole = typical_request(config, 200)
+    _, whole = typical_request(config, 200)
     yield "gRPC, explain", 200, partial(over_grpc, client.explain, whole)
     for size in _SIZES:
-        asked = by_id | {"candidates": list(map(str, range(size)))}
+        asked, _ = typical_request(config, size)
         yield "/v1/rank", size, over_http("/v1/rank", asked.copy)
     arrays = encode(RankingRequest.parse(whole), client.inputs())
     predict = {"inputs": {name: _as_json(values) for name, values in arrays.items()}}
