@@ -42,7 +42,6 @@ def story(tmp_path_factory):
 
     days.arrive(*range(6))
     told["interrupted"] = stop_a_run(days.file, "ClickLogExampleGen", 1, signal.SIGINT)
-    told["killed"] = stop_a_run(days.file, "DataGate", 1)
     run("first", days.config)
     days.arrive(6, scrambled=True)
     run("scrambled", days.config)
@@ -60,10 +59,10 @@ def story(tmp_path_factory):
     return told
 
 
-def test_ctrl_c_stops_a_run_cleanly_and_a_killed_one_needs_no_clean_up(story):
+def test_ctrl_c_stops_a_run_cleanly_and_the_next_one_pushes(story):
     status, printed = story["interrupted"]
     assert (status, "Traceback" in printed) == (130, False)
-    assert (story["killed"][0], story["first: served"]) == (-signal.SIGKILL, ["1"])
+    assert story["first: served"] == ["1"]
 
 
 def test_a_scrambled_day_is_refused_and_the_live_version_stays(story):

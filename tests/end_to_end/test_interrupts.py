@@ -35,7 +35,10 @@ def test_a_command_at_work(config, arguments, until):
     "arguments",
     [
         "query {folder}/request.json --model shop --target {address}",
-        "kubeflow submit {config} --image dinflow --host http://{address}",
+        pytest.param(
+            "kubeflow submit {config} --image dinflow --host http://{address}",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_command_that_waits_for_a_silent_server(config, arguments):

@@ -74,13 +74,11 @@ def story(tmp_path_factory):
     for days in (13, 14):
         shop.export(days)
         outcomes.append(api.run(config))
-    scores = api.score(config)
-    outcomes.append(api.run(config.changed({"objectives.buy.weight": 3})))
-    return Story(shop, config, outcomes, scores)
+    return Story(shop, config, outcomes, api.score(config))
 
 
 def test_each_objective_is_gated_and_reported(story):
-    assert [each.status for each in story.outcomes] == ["pushed"] * 3
+    assert [each.status for each in story.outcomes] == ["pushed"] * 2
     outcome, scores = story.outcomes[1], story.scores
     assert list(outcome.objectives) == ["click", "buy", "like"]
     assert outcome.objectives["click"] == outcome.test
@@ -122,7 +120,9 @@ def test_a_warm_start_learns_the_purchases_whose_window_has_closed(story):
         assert manifest.lagging_until["buy"] == pytest.approx(START + days * DAY, abs=DAY / 10)
 
 
+@pytest.mark.slow
 def test_new_weights_train_nothing(story):
+    assert api.run(story.config.changed({"objectives.buy.weight": 3})).status == "pushed"
     assert story.manifest(3).checks == story.manifest(2).checks  # which hold their seconds
     assert story.manifest(3).config.objectives["buy"].weight == 3
     after = api.score(story.config)

@@ -1,4 +1,4 @@
-"""Exit statuses and messages, from the command line."""
+"""Refusals, with their messages and exit statuses."""
 
 import gzip
 import json
@@ -6,6 +6,8 @@ import json
 import polars as pl
 import pytest
 
+from pipeline import api
+from pipeline.errors import DataError
 from tests.shops import dinflow, write_config, write_log
 
 
@@ -34,26 +36,38 @@ def test_random_labels_are_rejected_and_nothing_is_pushed(tmp_path):
     )
 
 
-def test_bad_input_ends_with_status_2_and_no_traceback(tmp_path):
+@pytest.fixture
+def config(tmp_path):
     write_log(tmp_path)
-    config, log = write_config(tmp_path), tmp_path / "impressions.csv"
-    clean = log.read_bytes()
-    cases = {
-        "is empty": b"",
-        "header": clean.partition(b"\n")[0] + b"\n",
-        "'clicked'": clean.replace(b"clicked", b"click", 1),
-    }
-    for cause, content in cases.items():
-        log.write_bytes(content)
-        message = dinflow("run", config, status=2).stderr
-        assert str(log) in message
-        assert cause in message
-        assert "Traceback" not in message
+    return write_config(tmp_path)
 
+
+@pytest.mark.parametrize(
+    ("cause", "spoil"),
+    [
+        ("is empty", lambda _: b""),
+        ("header", lambda clean: clean.partition(b"\n")[0] + b"\n"),
+        ("'clicked'", lambda clean: clean.replace(b"clicked", b"click", 1)),
+    ],
+)
+def test_a_run_names_the_bad_file_and_the_cause(config, cause, spoil):
+    log = config.with_name("impressions.csv")
+    log.write_bytes(spoil(log.read_bytes()))
+    with pytest.raises(DataError) as error:
+        api.run(api.load_config(config))
+    assert str(log) in str(error.value)
+    assert cause in str(error.value).replace(str(log), "")
+
+
+def test_bad_input_ends_with_status_2_and_no_traceback(config, tmp_path):
+    clean = (tmp_path / "impressions.csv").read_bytes()
     (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(clean)[:-9000])
-    for name, cause in {"cut.csv.gz": "truncated", "none-*.csv": "matches no file"}.items():
+    cases = [("check", "cut.csv.gz", "truncated"), ("run", "none-*.csv", "matches no file")]
+    for command, name, cause in cases:
         other = tmp_path / "other.yaml"
         other.write_text(config.read_text().replace("impressions.csv", name))
-        assert cause in dinflow("check", other, status=2).stderr
+        message = dinflow(command, other, status=2).stderr
+        assert cause in message
+        assert "Traceback" not in message
     assert "none to roll back to" in dinflow("rollback", config, status=2).stderr
     assert "No such file" in dinflow("run", tmp_path / "absent.yaml", status=2).stderr

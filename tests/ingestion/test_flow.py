@@ -41,6 +41,7 @@ def on_beam(config, folder, write=True):
     return ingest(plan, lambda: beam.Pipeline(argv=beam_args(config)), output)
 
 
+@pytest.mark.slow
 def test_workers_in_other_processes_write_what_the_plain_steps_do(tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "_PARTITION_BYTES", 15_000)
     for part in range(2):

@@ -129,7 +129,7 @@ def inputs(folder, layout, log, wanted, unread=frozenset()):
 @pytest.mark.parametrize(
     ("layout", "seed"),
     [
-        (in_one_log, 1),
+        pytest.param(in_one_log, 1, marks=pytest.mark.slow),
         (with_behaviours, 2),
         pytest.param(with_no_item_id_and_negatives, 3, marks=pytest.mark.slow),
     ],

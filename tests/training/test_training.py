@@ -194,8 +194,8 @@ def test_calibration_recovers_a_known_scale_and_shift():
             "training.mixed_precision": True,
         },
         {"model.kind": "din", "training.batch_size": 2048},  # compiled, with padded pairs
-        {"model.kind": "dien", "model.history_length": 1},
-        {"model.kind": "bst", "model.history_length": 1},
+        pytest.param({"model.kind": "dien", "model.history_length": 1}, marks=pytest.mark.slow),
+        pytest.param({"model.kind": "bst", "model.history_length": 1}, marks=pytest.mark.slow),
     ],
     ids=[
         "smallest DSIN",
