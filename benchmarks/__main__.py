@@ -22,11 +22,11 @@ SPEED = {
     "scale": "scale",
     "memory": "memory",
     "routes": "routes",
-    "filling": "service",
-    "batch": "service",
+    "filling": "filling",
+    "batch": "batch",
 }
 QUALITY = dict.fromkeys(("quality", "shops", "race", "sequences"), "quality")
-QUALITY |= {"ablation": "ablation", "daily": "daily", "week": "service"}
+QUALITY |= {"ablation": "ablation", "daily": "daily", "week": "week"}
 QUALITY |= dict.fromkeys(("joint", "purchases", "positions", "vectors"), "objectives")
 MODULES = SPEED | QUALITY | {"gpu_cases": "gpu.cases"}
 

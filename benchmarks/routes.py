@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Setup, print_table
-from benchmarks.service import NOW, first_model, typical_request
+from benchmarks.served_shop import NOW, first_model, typical_request
 from benchmarks.visitors import Visitors, serving
 from pipeline.config import Config
 from serving.client import RankingClient

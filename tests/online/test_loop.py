@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks import service as measured
 from benchmarks.visitors import Visitors, post
+from benchmarks.week import week_on_the_service
 from pipeline import api
 from pipeline.cli.rank import rank
 from pipeline.errors import DataError
@@ -178,6 +178,6 @@ def test_a_forgotten_user_is_nowhere_and_unknown_to_every_version(loop):
 
 @pytest.mark.slow
 def test_a_week_on_the_services_own_log(tmp_path):
-    days = list(measured.week_on_the_service(tmp_path, "base"))
+    days = list(week_on_the_service(tmp_path, "base"))
     assert [day.status for day in days] == ["pushed"] * 7
     assert_allclose([day.calibration for day in days], 1, atol=0.1)
