@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 from benchmarks.harness import Setup, print_table
 from benchmarks.logs import write_reference_log
+from pipeline.config import Config
 from pipeline.runners.local import prepared
 from serving.memory import own_the_process
 
@@ -22,17 +23,21 @@ def memory(setup: Setup) -> None:
         config = write_reference_log(
             setup.folder / f"{impressions}-{per_user}", impressions, per_user
         )
-        config = config.changed({"model.kind": "dsin"})
-        with prepared(config, "Transform") as steps:
-            arguments = {
-                "custom_config": {"config": config.model_dump_json(), "code": "", "live_dir": ""},
-                "train_files": [f"{steps['ClickLogExampleGen'].outputs['examples']}/Split-train"],
-                "transform_graph_path": steps["Transform"].outputs["transform_graph"],
-            }
-        command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments)]
-        peak = int(subprocess.check_output(command))
-        rows.append([f"{impressions:,}", f"{peak / 2**20:.2f}"])
+        peak = trainers_peak_gib(config.changed({"model.kind": "dsin"}))
+        rows.append([f"{impressions:,}", f"{peak:.2f}"])
     print_table("An epoch of DSIN and its export", ["Impressions", "Peak, GiB"], rows)
+
+
+def trainers_peak_gib(config: Config) -> float:
+    cold_start = {"code": "", "fingerprint": "new", "live_dir": "", "live_fingerprint": ""}
+    with prepared(config, "Transform") as steps:
+        arguments = {
+            "custom_config": {"config": config.model_dump_json(), **cold_start},
+            "train_files": [f"{steps['ClickLogExampleGen'].outputs['examples']}/Split-train"],
+            "transform_graph_path": steps["Transform"].outputs["transform_graph"],
+        }
+    command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments)]
+    return int(subprocess.check_output(command)) / 2**20
 
 
 def _train(arguments: dict) -> None:
