@@ -6,13 +6,6 @@ import socket
 import pytest
 
 from tests.end_to_end.stopping import loading, printing, stop
-from tests.shops import write_config, write_log
-
-
-@pytest.fixture
-def config(tmp_path):
-    write_log(tmp_path)
-    return write_config(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -36,12 +36,6 @@ def test_random_labels_are_rejected_and_nothing_is_pushed(tmp_path):
     )
 
 
-@pytest.fixture
-def config(tmp_path):
-    write_log(tmp_path)
-    return write_config(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("cause", "spoil"),
     [
