@@ -5,6 +5,7 @@ import gzip
 import struct
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
@@ -27,10 +28,18 @@ HOUR, DAY = 3_600_000, 86_400_000
 HEADER = ["user", "item", "time", "label"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Result:
     summary: Summary
-    records: dict[str, list[dict]]
+    files: dict[str, list[bytes]]  # by split
+
+    @cached_property
+    def records(self):
+        """Decoding takes longer than ingestion, and many tests want only the summary."""
+        return _records_in(self.files)
+
+    def __eq__(self, other):
+        return (self.summary, self.records) == (other.summary, other.records)
 
     def impressions(self, *splits):
         return sorted(
@@ -88,7 +97,7 @@ def run(
         whole = stages.take_whole_log(times, read, settled, habits, extent)
         written = summed(BlockCounts, (stages.write(part, whole) for part in parts))
         summary = conclude(stages, whole, read, tidied, settled, written, *labelled)
-        return Result(summary, read_records(folder, *own_splits(config)))
+        return Result(summary, _read_files(folders))
 
 
 def _by_key(pieces):
@@ -104,18 +113,29 @@ def _drain(counts, steps):
     return [result for result in results if not isinstance(result, counts)], total
 
 
-def read_records(folder, *more):
+def read_records(folder):
+    return _records_in(_read_files(split_dirs(folder)))
+
+
+def _read_files(folders):
     return {
-        split: sorted(
-            (record for file in Path(path).iterdir() for record in _read_file(file)),
-            key=lambda record: (record.get("user"), record.get("time"), record.get("item")),
-        )
-        for split, path in split_dirs(folder, *more).items()
+        split: [file.read_bytes() for file in Path(folder).iterdir()]
+        for split, folder in folders.items()
     }
 
 
-def _read_file(path):
-    data, position, examples = gzip.decompress(path.read_bytes()), 0, []
+def _records_in(files):
+    return {
+        split: sorted(
+            (record for file in own for record in _decoded(file)),
+            key=lambda record: (record.get("user"), record.get("time"), record.get("item")),
+        )
+        for split, own in files.items()
+    }
+
+
+def _decoded(file):
+    data, position, examples = gzip.decompress(file), 0, []
     while position < len(data):
         (length,) = struct.unpack_from("<Q", data, position)
         examples.append(data[position + 12 : position + 12 + length])

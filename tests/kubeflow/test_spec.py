@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -20,7 +21,9 @@ CHAIN = (
 def compiled(folder, **sections) -> dict[str, dict]:
     """Each task with its container and its Kubernetes settings, by its name in the UI."""
     config = on_cluster(load_config(write_config(folder, **sections)), folder)
-    compile_spec(config, "cpu:1", "gpu:1", folder / "spec.yaml")
+    # Each of KFP's setters inspects the whole stack, which takes seconds under pytest.
+    with ThreadPoolExecutor() as short_stack:
+        short_stack.submit(compile_spec, config, "cpu:1", "gpu:1", folder / "spec.yaml").result()
     spec, platform = yaml.safe_load_all((folder / "spec.yaml").read_text())
     parse_strictly(spec, platform)
     pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
