@@ -8,7 +8,7 @@ from serving.memory import own_the_process
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # as the commands have it on two cores
 own_the_process()
 gc.set_threshold(200_000, 20, 20)  # as a run has it
-LONGEST_FIRST = ["training", "online", "end_to_end", "leaks"]
+LONGEST_FIRST = ["training", "online", "end_to_end", "leaks", "stored", "ingestion", "serving"]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -13,7 +13,8 @@ from tests.shops import dinflow, sklearn_gauc, write_config, write_log
 
 def test_four_models_on_one_split(tmp_path):
     write_log(tmp_path)
-    printed = dinflow("compare", write_config(tmp_path), "--json").stdout
+    config = write_config(tmp_path, training={"epochs": 1})
+    printed = dinflow("compare", config, "--json").stdout
     rows = {row["model"]: row for row in json.loads(printed)["models"]}
     assert list(rows) == ["item click rate", "base", "din", "dsin"]
     assert not (tmp_path / "runs/serving").exists()

@@ -238,8 +238,10 @@ def test_the_serving_examples_run(port, capsys):
 def test_a_model_that_is_worse_than_the_live_one_is_rejected(demo):
     pooled = demo[0] / "pooled.yaml"
     pooled.write_text((demo[0] / "shop.yaml").read_text().replace("dsin", "base, paper: true"))
-    outcome = json.loads(dinflow("run", pooled, "--json", "--accept-changes", status=3).stdout)
-    assert outcome["reason"].startswith("The candidate is worse than live version 1: log loss +")
+    done = dinflow("run", pooled, "--json", "--accept-changes", status=3)
+    reason = json.loads(done.stdout)["reason"]
+    assert reason.startswith("The candidate is worse than live version 1: log loss +")
+    assert "worse than live version 1" in done.stderr
     assert [path.name for path in demo[0].glob("runs/serving/shop/*")] == ["1"]
 
 

@@ -18,11 +18,10 @@ def test_random_labels_are_rejected_and_nothing_is_pushed(tmp_path):
     # Through the Tuner too, which must not find a setting that leaks.
     tuning = {"trials": 2, "space": {"model.mlp": [[8], [16, 8]]}}
     config = write_config(tmp_path, model={"kind": "din"}, tuning=tuning)
-    done = dinflow("run", config, "--json", status=3)
-    outcome = json.loads(done.stdout)
-    assert (outcome["status"], outcome["version"]) == ("rejected", None)
-    assert outcome["test"]["auc"] == pytest.approx(0.5, abs=0.04)
-    assert "not clearly better than chance" in done.stderr
+    outcome = api.run(api.load_config(config))
+    assert (outcome.status, outcome.version) == ("rejected", None)
+    assert outcome.test.auc == pytest.approx(0.5, abs=0.04)
+    assert "not clearly better than chance" in outcome.reason
     assert not list(tmp_path.glob("runs/serving/shop/*"))
 
     [trials] = tmp_path.glob("runs/pipelines/shop/artifacts/Tuner/tuner_results/*/*.json")

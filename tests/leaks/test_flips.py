@@ -93,7 +93,7 @@ def inputs(folder, layout, log, wanted, unread=frozenset()):
 
     def decoded(fields, rows):
         """Embedding rows are numbered by frequency, so they are compared by their ids' keys."""
-        taken = {name: values.numpy()[rows] for name, values in fields.items()}
+        taken = {name: values[rows] for name, values in fields.items()}
         return {n: (keys[n][v][v > 0] if n in keys else v).tolist() for n, v in taken.items()}
 
     found = {}
@@ -101,14 +101,14 @@ def inputs(folder, layout, log, wanted, unread=frozenset()):
         (*data.train.windows(), *data.newest.windows(), data.validation)
     ):
         drawer = Drawer(config, Reach(config.events_read), window.log)
-        batch, events = drawer.draw(tf.range(len(window.impressions)))
-        times, history = window.log.time.numpy(), batch.history.numpy()
-        signals = {name: values.numpy() for name, values in batch.signals.items()}
+        drawn = drawer.draw(tf.range(len(window.impressions)))
+        batch, events = tf.nest.map_structure(np.asarray, drawn)
+        times, history, signals = window.log.time.numpy(), batch.history, batch.signals
         for row in np.flatnonzero(np.isin(times, wanted["time"])):
             real = batch.mask[history[row]]
-            own = batch.event[history[row]][real].numpy()
-            own_items = batch.kinded_item.numpy()[own] if batch.event_fields else own
-            candidate = decoded(batch.item_fields, batch.candidate.numpy()[[row]])
+            own = batch.event[history[row]][real]
+            own_items = batch.kinded_item[own] if batch.event_fields else own
+            candidate = decoded(batch.item_fields, batch.candidate[[row]])
             candidate |= decoded(batch.impression_fields, [row])
             found[number, times[row], *candidate["depth"], *candidate["price"]] = (
                 candidate,
